@@ -1,0 +1,22 @@
+#pragma once
+
+#include "solvers/studies/run.h"
+
+namespace rhoflow {
+
+enum class Command { run, check, parameters, help, version };
+
+struct CommandLine {
+  Command command = Command::help;
+  std::filesystem::path file;
+  std::vector<std::string> assignments;
+  RunOptions run;
+  unsigned n_threads = 0;
+  bool quiet = false;
+};
+
+/// Throws an `InputError` for anything it does not understand.
+CommandLine parse_command_line(int argc, const char *const *argv);
+std::string help_text();
+
+} // namespace rhoflow

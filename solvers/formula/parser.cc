@@ -1,0 +1,253 @@
+#include "solvers/formula/parser.h"
+
+#include "solvers/formula/nearest_name.h"
+
+#include <fmt/core.h>
+
+#include <cctype>
+#include <charconv>
+#include <limits>
+#include <numbers>
+
+namespace rhoflow {
+namespace {
+
+constexpr std::size_t max_length = 100'000;
+constexpr unsigned max_nesting = 200;
+constexpr unsigned max_depth = 5'000;
+
+bool is_digit(char c) {
+  return c >= '0' && c <= '9';
+}
+
+bool is_name_character(char c) {
+  const auto byte = static_cast<unsigned char>(c);
+  return std::isalnum(byte) || c == '_' || byte >= 0x80;
+}
+
+bool starts_character(char byte) {
+  return (byte & 0xC0) != 0x80;
+}
+
+class Parser {
+public:
+  Parser(std::string_view text, std::span<const std::string> variables, const Constants &constants)
+      : text(text), variables(variables), constants(constants) {}
+
+  Formula whole() {
+    Formula formula = comparison();
+    if (peek() == ')')
+      fail("this ')' closes nothing");
+    if (position < text.size())
+      fail_after_operand("an operator");
+    return formula;
+  }
+
+private:
+  std::string_view text;
+  std::span<const std::string> variables;
+  const Constants &constants;
+  std::size_t position = 0;
+  unsigned nesting = 0;
+
+  [[noreturn]] void fail(std::string_view cause) const {
+    constexpr std::size_t context = 50;
+    std::size_t begin = position - std::min(position, context);
+    std::size_t end = std::min(text.size(), position + context);
+    while (begin > 0 && !starts_character(text[begin]))
+      --begin;
+    while (end < text.size() && !starts_character(text[end]))
+      ++end;
+    const auto columns_from = [&](std::size_t first) {
+      return std::ranges::count_if(text.substr(first, position - first), starts_character);
+    };
+    throw FormulaError(fmt::format("column {}: {}\n    {}\n    {:>{}}", columns_from(0) + 1, cause,
+                                   text.substr(begin, end - begin), '^', columns_from(begin) + 1));
+  }
+
+  [[noreturn]] void fail_after_operand(std::string_view expected) {
+    const bool operand_follows = is_name_character(peek()) || peek() == '(';
+    fail(fmt::format("expected {}{}", expected, operand_follows ? "; a product needs '*'" : ""));
+  }
+
+  char peek() {
+    while (position < text.size() && std::isspace(static_cast<unsigned char>(text[position])))
+      ++position;
+    return position < text.size() ? text[position] : '\0';
+  }
+
+  bool accept(std::string_view symbol) {
+    peek();
+    const bool found = text.substr(position).starts_with(symbol);
+    position += found ? symbol.size() : 0;
+    return found;
+  }
+
+  Formula make(Operation operation, std::vector<Formula> operands) const {
+    Formula formula = Formula::apply(operation, std::move(operands));
+    if (formula.depth() > max_depth)
+      fail(fmt::format("more than {} operations in a row", max_depth));
+    return formula;
+  }
+
+  /// A chain such as 0 < x < 1 holds if each of its links does.
+  Formula comparison() {
+    struct Relation {
+      std::string_view symbol;
+      Operation operation;
+      bool swapped;
+    };
+    static constexpr std::array<Relation, 6> relations{{{"<=", Operation::less_equal, false},
+                                                        {">=", Operation::less_equal, true},
+                                                        {"<", Operation::less, false},
+                                                        {">", Operation::less, true},
+                                                        {"==", Operation::equal, false},
+                                                        {"!=", Operation::not_equal, false}}};
+    Formula left = sum();
+    std::optional<Formula> chain;
+    while (true) {
+      const auto *const relation =
+          std::ranges::find_if(relations, [&](const Relation &r) { return accept(r.symbol); });
+      if (relation == relations.end())
+        return chain.value_or(left);
+      const Formula right = sum();
+      const Formula link = relation->swapped ? make(relation->operation, {right, left})
+                                             : make(relation->operation, {left, right});
+      chain = make(Operation::multiply, {chain.value_or(1), link});
+      left = right;
+    }
+  }
+
+  Formula sum() {
+    Formula total = product();
+    while (peek() == '+' || peek() == '-') {
+      const auto operation = text[position++] == '+' ? Operation::add : Operation::subtract;
+      total = make(operation, {total, product()});
+    }
+    return total;
+  }
+
+  Formula product() {
+    Formula total = signed_power();
+    while (peek() == '*' || peek() == '/') {
+      const auto operation = text[position++] == '*' ? Operation::multiply : Operation::divide;
+      total = make(operation, {total, signed_power()});
+    }
+    return total;
+  }
+
+  Formula signed_power() {
+    if (++nesting > max_nesting)
+      fail(fmt::format("nested more than {} deep", max_nesting));
+    Formula value;
+    if (accept("-"))
+      value = -signed_power();
+    else if (accept("+"))
+      value = signed_power();
+    else {
+      value = atom();
+      if (accept("^") || accept("**"))
+        value = make(Operation::power, {value, signed_power()});
+    }
+    --nesting;
+    return value;
+  }
+
+  Formula atom() {
+    if (accept("(")) {
+      Formula inner = comparison();
+      if (!accept(")"))
+        fail_after_operand("')'");
+      return inner;
+    }
+    if (is_digit(peek()) || peek() == '.')
+      return number();
+    if (!is_name_character(peek()))
+      fail("expected a number, a name or '('");
+    const std::size_t start = position;
+    while (position < text.size() && is_name_character(text[position]))
+      ++position;
+    const std::string_view name = text.substr(start, position - start);
+    if (const auto value = named_value(name))
+      return *value;
+    return call(name, start);
+  }
+
+  Formula number() {
+    double value = 0;
+    const auto [end, error] =
+        std::from_chars(text.data() + position, text.data() + text.size(), value);
+    if (error != std::errc())
+      fail("not a number within double precision");
+    position = end - text.data();
+    return value;
+  }
+
+  std::optional<Formula> named_value(std::string_view name) const {
+    if (const auto variable = std::ranges::find(variables, name); variable != variables.end())
+      return Formula::variable(variable - variables.begin());
+    if (const auto constant = constants.find(name); constant != constants.end())
+      return constant->second;
+    if (name == "pi")
+      return std::numbers::pi;
+    if (name == "inf")
+      return std::numeric_limits<double>::infinity();
+    return std::nullopt;
+  }
+
+  [[noreturn]] void fail_unknown(std::string_view name, std::size_t start) {
+    std::vector<std::string> known(variables.begin(), variables.end());
+    for (const auto &constant : constants)
+      known.push_back(constant.first);
+    known.emplace_back("pi");
+    if (peek() == '(') {
+      known = function_names();
+      known.emplace_back("relu");
+    }
+    position = start;
+    fail(fmt::format("unknown name '{}'{}", name, suggestion(name, known)));
+  }
+
+  Formula call(std::string_view name, std::size_t start) {
+    const bool is_relu = name == "relu";
+    const auto operation = is_relu ? Operation::max : function_named(name);
+    if (!operation)
+      fail_unknown(name, start);
+    if (!accept("("))
+      fail(fmt::format("expected '(' after the function '{}'", name));
+    std::vector<Formula> arguments;
+    do
+      arguments.push_back(comparison());
+    while (accept(","));
+    if (!accept(")"))
+      fail_after_operand("',' or ')'");
+
+    const unsigned n_expected = is_relu ? 1 : n_operands(*operation);
+    const bool takes_more = name == "min" || name == "max";
+    if (takes_more ? arguments.size() < n_expected : arguments.size() != n_expected) {
+      position = start;
+      fail(fmt::format("'{}' takes {} argument{}, not {}", name, n_expected,
+                       n_expected == 1 ? "" : "s", arguments.size()));
+    }
+    if (is_relu)
+      arguments.insert(arguments.begin(), 0);
+    for (; takes_more && arguments.size() > 2; arguments.pop_back())
+      arguments[1] = make(*operation, {arguments[1], arguments.back()});
+    return make(*operation, std::move(arguments));
+  }
+};
+
+} // namespace
+
+Formula parse_formula(std::string_view text, std::span<const std::string> variables,
+                      const Constants &constants) {
+  if (text.size() > max_length)
+    throw FormulaError(fmt::format("the formula is longer than {} characters", max_length));
+  return Parser(text, variables, constants).whole();
+}
+
+bool is_name(std::string_view text) {
+  return !text.empty() && !is_digit(text.front()) && std::ranges::all_of(text, is_name_character);
+}
+
+} // namespace rhoflow

@@ -1,0 +1,160 @@
+#include "solvers/formula/switches.h"
+
+#include "solvers/formula/evaluator.h"
+
+#include <numbers>
+#include <random>
+
+namespace rhoflow {
+namespace {
+
+std::optional<Switch> own_switch(const Formula &part) {
+  const auto operands = part.operands();
+  const auto difference = [&] {
+    return operands[0].is_constant() ? operands[1] - operands[0] : operands[0] - operands[1];
+  };
+  switch (part.operation()) {
+  case Operation::abs:
+    return Switch{operands[0]};
+  case Operation::min:
+  case Operation::max:
+    return Switch{difference()};
+  case Operation::sign:
+  case Operation::atan2:
+    return Switch{operands[0], false, true};
+  case Operation::less:
+  case Operation::less_equal:
+    return Switch{difference(), false, true};
+  case Operation::floor:
+    return Switch{operands[0], true, true};
+  case Operation::mod:
+    return Switch{operands[0] / operands[1], true, true};
+  default:
+    return std::nullopt;
+  }
+}
+
+/// The points start + s * direction.
+struct Line {
+  std::vector<double> start;
+  std::vector<double> direction;
+
+  std::vector<double> at(double s) const {
+    std::vector<double> point(start);
+    for (std::size_t i = 0; i < point.size(); ++i)
+      point[i] += s * direction[i];
+    return point;
+  }
+
+  Formula restrict(const Formula &formula) const {
+    std::vector<Formula> coordinates(start.size());
+    for (std::size_t i = 0; i < start.size(); ++i)
+      coordinates[i] = start[i] + Formula::variable(0) * direction[i];
+    return formula.substitute(coordinates);
+  }
+};
+
+/// Where a function of variable 0 changes sign, each to round-off. Interval bounds separate
+/// changes that are arbitrarily close, until a budget is spent.
+std::vector<double> sign_changes(const Formula &function, Interval range) {
+  const Tape tape(function);
+  const auto is_positive = [&](double x) {
+    return bounds(tape, std::array{Interval{x, x}}).lower > 0;
+  };
+  std::vector<double> changes;
+  std::vector<Interval> level{range};
+  constexpr std::size_t max_pieces = 4096;
+  for (int depth = 0; !level.empty(); ++depth) {
+    const bool crowded = level.size() > max_pieces;
+    std::vector<Interval> next;
+    for (const Interval piece : level) {
+      const Interval values = bounds(tape, std::array{piece});
+      if (values.lower > 0 || values.upper <= 0)
+        continue;
+      const double middle = piece.centre();
+      const bool tiny = depth >= 100 || middle <= piece.lower || middle >= piece.upper;
+      if ((crowded || tiny) && is_positive(piece.lower) == is_positive(piece.upper))
+        continue;
+      if (tiny)
+        changes.push_back(middle);
+      else
+        next.insert(next.end(), {{piece.lower, middle}, {middle, piece.upper}});
+    }
+    level = std::move(next);
+  }
+  return changes;
+}
+
+} // namespace
+
+Formula Switch::level_set() const {
+  return at_integers ? Formula::apply(Operation::sin, {std::numbers::pi * function}) : function;
+}
+
+std::vector<Switch> switching_functions(const Formula &formula) {
+  std::vector<Switch> found;
+  std::vector<Formula> level_sets;
+  for (const auto &step : Tape(formula).steps)
+    if (const auto one = own_switch(step.formula); one && !one->function.is_constant()) {
+      found.push_back(*one);
+      level_sets.push_back(one->level_set());
+    }
+
+  const Tape tape(level_sets);
+  std::vector<Switch> distinct;
+  std::vector<std::optional<std::size_t>> position(tape.steps.size());
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    auto &earlier = position[tape.results[i]];
+    if (!earlier) {
+      earlier = distinct.size();
+      distinct.push_back(found[i]);
+    }
+    distinct[*earlier].may_jump |= found[i].may_jump;
+  }
+  return distinct;
+}
+
+std::vector<double> switch_positions(const Formula &formula, unsigned variable, Interval range) {
+  std::vector<double> positions;
+  const std::vector<Formula> only_variable(variable + 1, Formula::variable(0));
+  for (const Switch &one : switching_functions(formula))
+    if (one.function.variables() == std::vector{variable})
+      for (const double x : sign_changes(one.level_set().substitute(only_variable), range))
+        positions.push_back(x);
+  std::ranges::sort(positions);
+  const auto coincide = [](double a, double b) {
+    return b - a <= 1e-14 * std::max(std::abs(a), std::abs(b));
+  };
+  positions.erase(std::unique(positions.begin(), positions.end(), coincide), positions.end());
+  return positions;
+}
+
+std::optional<std::vector<double>> find_jump(const Formula &formula, const Box &box,
+                                             std::span<const unsigned> moving) {
+  std::vector<Switch> switches = switching_functions(formula);
+  std::erase_if(switches, [](const Switch &one) { return !one.may_jump; });
+  std::mt19937_64 generator(1);
+  std::uniform_real_distribution<double> uniform;
+  for (int trial = 0; trial < 24 && !switches.empty(); ++trial) {
+    Line line{std::vector<double>(box.size()), std::vector<double>(box.size())};
+    for (std::size_t i = 0; i < box.size(); ++i)
+      line.start[i] = box[i].at(uniform(generator));
+    for (const unsigned i : moving)
+      line.direction[i] = box[i].at(uniform(generator)) - line.start[i];
+
+    const Evaluator along(line.restrict(formula));
+    for (const Switch &one : switches)
+      for (const double s : sign_changes(line.restrict(one.level_set()), {0, 1})) {
+        // Across a kink the difference shrinks with the distance, across a jump it does not.
+        const std::vector<double> places{s - 1e-11, s + 1e-11, s - 1e-6, s + 1e-6};
+        const auto value = along(std::array{Argument(places)}, places.size());
+        const double near = std::abs(value[1] - value[0]);
+        if (near > 0.1 * std::abs(value[3] - value[2]) && near > 1e-9 * std::abs(value[0]) &&
+            near > 0.1 * std::abs(value[2] - value[0]))
+          return line.at(s);
+      }
+  }
+  return std::nullopt;
+}
+
+} // namespace rhoflow

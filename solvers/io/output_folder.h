@@ -1,0 +1,43 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace rhoflow {
+
+/// A run's folder. Files are written to a hidden draft inside it and moved into place by
+/// `commit`, so that a run that fails leaves earlier results as they were.
+class OutputFolder {
+public:
+  /// A folder that is not empty is refused unless `may_replace`.
+  OutputFolder(const std::filesystem::path &folder, bool may_replace);
+  OutputFolder(const OutputFolder &) = delete;
+  OutputFolder &operator=(const OutputFolder &) = delete;
+  /// Without a commit, removes the draft and any folder that was made for it.
+  ~OutputFolder();
+
+  /// `stem`, or else the first of `stem`-2, `stem`-3, ... that does not exist.
+  static std::filesystem::path first_free(const std::filesystem::path &stem);
+  /// A file of the last run in `folder`, finished or not.
+  static std::optional<std::filesystem::path> earlier_file(const std::filesystem::path &folder,
+                                                           const std::string &name);
+
+  const std::filesystem::path &path() const { return folder; }
+  /// Where to write the file `name`, which may lie in a subfolder.
+  std::filesystem::path file(const std::string &name);
+
+  /// Replaces the files of the earlier run by the draft. A file of the user's that is in the way
+  /// is renamed; the new names are returned.
+  std::vector<std::filesystem::path> commit();
+
+private:
+  void remove_earlier_run() const;
+
+  std::filesystem::path folder;
+  std::vector<std::filesystem::path> made_folders; ///< Innermost first.
+  std::vector<std::string> names;
+};
+
+} // namespace rhoflow

@@ -1,0 +1,156 @@
+#include "solvers/io/read_mean_field.h"
+
+#include "solvers/io/csv_reader.h"
+#include "solvers/io/text.h"
+#include "solvers/io/values.h"
+
+#include <fmt/format.h>
+
+#include <numeric>
+
+namespace rhoflow {
+namespace {
+
+Box read_domain(const Values &values, const Names &variables) {
+  Box domain = values.box(keys::lower_corner, keys::upper_corner, variables);
+  const auto periodic = values.subset(keys::periodic, variables);
+  if (periodic.back())
+    throw InputError(keys::periodic,
+                     fmt::format("the output weight {} cannot be periodic", variables.back()));
+  for (std::size_t i = 0; i < variables.size(); ++i) {
+    if (periodic[i] && !domain[i].is_bounded())
+      throw InputError(keys::periodic,
+                       fmt::format("{} needs a finite lower and upper corner", variables[i]));
+    if (!periodic[i] && (std::isfinite(domain[i].lower) || std::isfinite(domain[i].upper)))
+      throw InputError(std::isfinite(domain[i].lower) ? keys::lower_corner : keys::upper_corner,
+                       fmt::format("training has no walls: make {} periodic, or give it the "
+                                   "corners -inf and inf",
+                                   variables[i]));
+  }
+  return domain;
+}
+
+TargetFunction read_target_function(const Values &values, const Names &inputs) {
+  for (const Key *key : {&keys::target_column, &keys::input_columns, &keys::standardize})
+    values.forbid(*key, "this key needs a Data file");
+  TargetFunction task{values.formula(keys::target, inputs), 1,
+                      values.box(keys::input_lower_corner, keys::input_upper_corner, inputs)};
+  if (values.has(keys::input_density))
+    task.density = values.formula(keys::input_density, inputs);
+  else
+    for (const Interval &side : task.box)
+      if (!side.is_bounded())
+        throw InputError(std::isfinite(side.lower) ? keys::input_upper_corner
+                                                   : keys::input_lower_corner,
+                         "uniform inputs need finite corners; give them, or an Input density");
+  return task;
+}
+
+void standardize(std::vector<double> &column, const std::string &name) {
+  if (std::ranges::min(column) == std::ranges::max(column))
+    throw InputError(keys::standardize, fmt::format("the column '{}' is constant", name));
+  const double mean = std::reduce(column.begin(), column.end()) / column.size();
+  for (double &value : column)
+    value -= mean;
+  const double deviation = std::sqrt(
+      std::transform_reduce(column.begin(), column.end(), column.begin(), 0.0) / column.size());
+  for (double &value : column)
+    value /= deviation;
+}
+
+/// The input columns, then the target column.
+Names column_names(const Values &values, const CsvFile &table, const Names &inputs) {
+  const std::string target = table.name_of(values.text(keys::target_column));
+  Names names = table.names();
+  std::erase(names, target);
+  if (values.has(keys::input_columns))
+    names = split_list(values.text(keys::input_columns), ',');
+  if (names.size() != inputs.size())
+    throw InputError(keys::input_columns,
+                     fmt::format("name one column for each input ({}); found {}",
+                                 fmt::join(inputs, ", "), fmt::join(names, ", ")));
+  names.push_back(target);
+  return names;
+}
+
+DataSet read_data_set(const Values &values, const Names &inputs) {
+  for (const Key *key :
+       {&keys::target, &keys::input_density, &keys::input_lower_corner, &keys::input_upper_corner})
+    values.forbid(*key, "the Data file already gives the target and the inputs; keep only one");
+  Names names;
+  Columns columns;
+  try {
+    const CsvFile table(values.path(keys::data_file), values.text(keys::target_column));
+    names = column_names(values, table, inputs);
+    columns = table.read(names);
+  } catch (const InputError &error) {
+    throw InputError(error.key ? *error.key : keys::data_file, error.what());
+  }
+  if (values.flag(keys::standardize))
+    for (std::size_t i = 0; i < columns.size(); ++i)
+      standardize(columns[i], names[i]);
+  DataSet data{{}, std::move(columns.back())};
+  columns.pop_back();
+  data.inputs = std::move(columns);
+  return data;
+}
+
+Formula read_unit(const Values &values, const Names &variables, const Names &inputs) {
+  for (const std::string &input : inputs)
+    if (std::ranges::count(variables, input) > 0)
+      throw InputError(keys::inputs, fmt::format("'{}' is also one of the variables", input));
+  Names names(variables.begin(), variables.end() - 1);
+  names.insert(names.end(), inputs.begin(), inputs.end());
+  names.push_back(variables.back());
+  Formula unit = values.formula(keys::unit, names);
+  if (unit.depends_on(names.size() - 1))
+    throw InputError(keys::unit, fmt::format("leave out {}: the last variable is the output "
+                                             "weight, and multiplies the unit anyway",
+                                             names.back()));
+  return unit;
+}
+
+} // namespace
+
+MeanFieldProblem read_mean_field(const ParameterFile &file) {
+  file.require_kind(mean_field);
+  const Values values(file);
+  MeanFieldProblem problem;
+
+  problem.variables = values.names(keys::variables);
+  if (problem.dimension() < 2 || problem.dimension() > 3)
+    throw InputError(keys::variables,
+                     fmt::format("mean-field takes two or three variables, the last being the "
+                                 "output weight; found {}",
+                                 problem.dimension()));
+  problem.domain = read_domain(values, problem.variables);
+  problem.initial_density = values.formula(keys::initial_formula, problem.variables);
+
+  problem.inputs = values.names(keys::inputs);
+  problem.unit = read_unit(values, problem.variables, problem.inputs);
+  if (values.has(keys::data_file))
+    problem.task = read_data_set(values, problem.inputs);
+  else
+    problem.task = read_target_function(values, problem.inputs);
+
+  problem.output_times = values.output_times();
+  if (std::isinf(problem.output_times.back()))
+    throw InputError(keys::output_times, "training without noise has no stationary density to "
+                                         "solve for; give a late, finite time in place of inf");
+  problem.observables =
+      values.observables(problem.variables, problem.inputs.size(), {"mass", "loss", "output_"});
+  problem.tolerance = values.tolerance(problem.tolerance.value);
+
+  problem.scheme =
+      static_cast<MeanFieldScheme>(values.choice(keys::scheme, {"auto", "dg", "characteristics"}));
+  if (problem.scheme == MeanFieldScheme::characteristics)
+    for (const Key *key : {&keys::degree, &keys::cells})
+      values.forbid(*key, "this key sets the mesh of the dg scheme; characteristics have none");
+  problem.discretization = values.discretization(problem.dimension(), 7);
+  problem.particles = values.particles();
+  if (values.has(keys::width))
+    problem.width = values.whole_number(keys::width, 1, 10'000'000);
+  return problem;
+}
+
+} // namespace rhoflow

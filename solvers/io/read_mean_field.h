@@ -1,0 +1,10 @@
+#pragma once
+
+#include "solvers/io/parameter_file.h"
+#include "solvers/problem/mean_field.h"
+
+namespace rhoflow {
+
+MeanFieldProblem read_mean_field(const ParameterFile &file);
+
+} // namespace rhoflow

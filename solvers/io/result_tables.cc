@@ -1,0 +1,74 @@
+#include "solvers/io/result_tables.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+namespace rhoflow {
+namespace {
+
+/// With two digits beyond those that the error leaves certain.
+std::string rounded(const Estimate &estimate) {
+  const double certain = std::log10(std::abs(estimate.value) / estimate.error);
+  const int digits = std::isnan(certain) ? 1 : static_cast<int>(std::clamp(certain + 2, 2.0, 12.0));
+  return fmt::format("{:.{}g}", estimate.value, digits);
+}
+
+} // namespace
+
+double Comparison::discrepancy() const {
+  if (!particles)
+    return 0;
+  const double round_off = 1e-12 * std::abs(solver.value);
+  const double unexplained = std::abs(solver.value - particles->value) - round_off -
+                             std::max(solver.error, solver.allowed.value_or(0));
+  return unexplained <= 0 ? 0 : unexplained / particles->error;
+}
+
+std::vector<Comparison> side_by_side(const Results &solver, const Results &particles) {
+  std::map<std::pair<double, std::string>, Estimate> sampled;
+  for (const Estimate &estimate : particles.estimates)
+    sampled[{estimate.time, estimate.quantity}] = estimate;
+  std::vector<Comparison> rows;
+  for (const Estimate &estimate : solver.estimates) {
+    const auto match = sampled.find({estimate.time, estimate.quantity});
+    rows.push_back(
+        {estimate, match == sampled.end() ? std::nullopt : std::optional(match->second)});
+  }
+  return rows;
+}
+
+std::string results_csv(const std::vector<Comparison> &rows) {
+  std::string text = "quantity,time,value,error,particles,particles_error\n";
+  for (const auto &[solver, particles] : rows)
+    text +=
+        fmt::format("{},{},{},{},{}\n", solver.quantity, solver.time, solver.value, solver.error,
+                    particles ? fmt::format("{},{}", particles->value, particles->error) : ",");
+  return text;
+}
+
+std::string table_csv(const Table &table) {
+  std::string text = fmt::format("{}\n", fmt::join(table.columns, ","));
+  for (const auto &row : table.rows)
+    text += fmt::format("{}\n", fmt::join(row, ","));
+  return text;
+}
+
+std::vector<std::vector<std::string>> readable_cells(const std::vector<Comparison> &rows) {
+  std::vector<std::vector<std::string>> cells{{"quantity", "time", "value", "error"}};
+  if (std::ranges::any_of(rows, [](const Comparison &row) { return row.particles.has_value(); }))
+    cells[0].insert(cells[0].end(), {"particles", "error"});
+  for (const auto &[solver, particles] : rows) {
+    std::vector row{solver.quantity, fmt::format("{:.10g}", solver.time), rounded(solver),
+                    fmt::format("{:.1e}", solver.error)};
+    if (particles)
+      row.insert(row.end(), {rounded(*particles), fmt::format("{:.1e}", particles->error)});
+    row.resize(cells[0].size());
+    cells.push_back(std::move(row));
+  }
+  return cells;
+}
+
+} // namespace rhoflow

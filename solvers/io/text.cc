@@ -1,0 +1,81 @@
+#include "solvers/io/text.h"
+
+#include "solvers/problem/input_error.h"
+
+#include <fmt/core.h>
+
+#include <cctype>
+#include <cstring>
+#include <fstream>
+#include <sstream>
+
+namespace rhoflow {
+
+std::string read_text_file(const std::filesystem::path &path) {
+  const std::ifstream file(path, std::ios::binary);
+  if (!file || std::filesystem::is_directory(path))
+    throw InputError(
+        fmt::format("cannot read {}: {}", path.string(), std::strerror(file ? EISDIR : errno)));
+  std::ostringstream buffer;
+  buffer << file.rdbuf();
+  std::string text = std::move(buffer).str();
+  if (text.find('\0') != std::string::npos)
+    throw InputError(fmt::format("{} is not UTF-8 text; save it as that", path.string()));
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  return text.starts_with(byte_order_mark) ? text.substr(byte_order_mark.size()) : text;
+}
+
+void write_text_file(const std::filesystem::path &path, std::string_view text) {
+  std::ofstream file(path, std::ios::binary);
+  file << text;
+  file.close();
+  if (!file)
+    throw std::runtime_error(
+        fmt::format("cannot write {}: {}", path.string(), std::strerror(errno)));
+}
+
+std::vector<std::string_view> split_lines(std::string_view text) {
+  std::vector<std::string_view> lines;
+  while (!text.empty()) {
+    const auto length =
+        std::ranges::find_if(text, [](char c) { return c == '\n' || c == '\r'; }) - text.begin();
+    lines.push_back(text.substr(0, length));
+    text.remove_prefix(length);
+    text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<std::size_t>(1, text.size()));
+  }
+  return lines;
+}
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view blanks = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+  return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
+std::string folded(std::string_view text) {
+  std::string result;
+  for (const unsigned char c : trimmed(text))
+    if (!std::isspace(c))
+      result += static_cast<char>(std::tolower(c));
+    else if (!result.ends_with(' '))
+      result += ' ';
+  return result;
+}
+
+std::vector<std::string> split_list(std::string_view text, char separator) {
+  std::vector<std::string> items;
+  std::size_t start = 0;
+  int depth = 0;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    depth += (text[i] == '(') - (text[i] == ')');
+    if (text[i] == separator && depth <= 0) {
+      items.emplace_back(trimmed(text.substr(start, i - start)));
+      start = i + 1;
+    }
+  }
+  if (const auto last = trimmed(text.substr(start)); !last.empty())
+    items.emplace_back(last);
+  return items;
+}
+
+} // namespace rhoflow

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace rhoflow {
+
+/// The file's text, without a byte-order mark. Throws an `InputError` that names the file.
+std::string read_text_file(const std::filesystem::path &path);
+/// Throws a `std::runtime_error` that names the file, also when the disk is full.
+void write_text_file(const std::filesystem::path &path, std::string_view text);
+
+/// Lines that end in LF, CR LF or CR.
+std::vector<std::string_view> split_lines(std::string_view text);
+std::string_view trimmed(std::string_view text);
+/// In lower case with single spaces, for comparing names that people type.
+std::string folded(std::string_view text);
+/// The trimmed items between the separators that are outside all brackets. One separator at the
+/// end is ignored.
+std::vector<std::string> split_list(std::string_view text, char separator);
+
+} // namespace rhoflow

@@ -1,0 +1,144 @@
+#include "solvers/io/vtk_series.h"
+
+#include "solvers/io/text.h"
+
+#include <fmt/core.h>
+#include <vtkCellArray.h>
+#include <vtkDoubleArray.h>
+#include <vtkErrorCode.h>
+#include <vtkHigherOrderHexahedron.h>
+#include <vtkHigherOrderQuadrilateral.h>
+#include <vtkImageData.h>
+#include <vtkNew.h>
+#include <vtkPointData.h>
+#include <vtkUnstructuredGrid.h>
+#include <vtkXMLImageDataWriter.h>
+#include <vtkXMLUnstructuredGridWriter.h>
+
+namespace rhoflow {
+namespace {
+
+/// VTK's points and vectors have three components; missing ones are zero.
+vtkSmartPointer<vtkDoubleArray> to_array(const Columns &components, int n_components) {
+  auto array = vtkSmartPointer<vtkDoubleArray>::New();
+  array->SetNumberOfComponents(n_components);
+  array->SetNumberOfTuples(components.front().size());
+  array->FillValue(0);
+  for (std::size_t k = 0; k < components.size(); ++k)
+    for (std::size_t i = 0; i < components[k].size(); ++i)
+      array->SetTypedComponent(i, k, components[k][i]);
+  return array;
+}
+
+vtkSmartPointer<vtkDataSet> to_data_set(const UniformGrid &grid) {
+  std::array<int, 3> sizes{1, 1, 1};
+  std::array<double, 3> origin{};
+  std::array<double, 3> spacing{1, 1, 1};
+  for (std::size_t axis = 0; axis < grid.box.size(); ++axis) {
+    sizes[axis] = grid.n_points[axis];
+    origin[axis] = grid.box[axis].lower;
+    spacing[axis] = grid.box[axis].width() / (sizes[axis] - 1);
+  }
+  auto image = vtkSmartPointer<vtkImageData>::New();
+  image->SetDimensions(sizes.data());
+  image->SetOrigin(origin.data());
+  image->SetSpacing(spacing.data());
+  return image;
+}
+
+/// Cells of one type. Point i of each cell's consecutive points is VTK's point `slots[i]`.
+vtkSmartPointer<vtkDataSet> unstructured(const Columns &coordinates, int cell_type,
+                                         const std::vector<int> &slots) {
+  vtkNew<vtkPoints> points;
+  points->SetData(to_array(coordinates, 3));
+  vtkNew<vtkCellArray> cells;
+  cells->Use32BitStorage();
+  std::vector<vtkIdType> ids(slots.size());
+  for (std::size_t first = 0; first < coordinates.front().size(); first += slots.size()) {
+    for (std::size_t i = 0; i < slots.size(); ++i)
+      ids[slots[i]] = first + i;
+    cells->InsertNextCell(ids.size(), ids.data());
+  }
+  auto grid = vtkSmartPointer<vtkUnstructuredGrid>::New();
+  grid->SetPoints(points);
+  grid->SetCells(cell_type, cells);
+  return grid;
+}
+
+vtkSmartPointer<vtkDataSet> to_data_set(const PointCloud &cloud) {
+  return unstructured(cloud.points, VTK_VERTEX, {0});
+}
+
+vtkSmartPointer<vtkDataSet> to_data_set(const LagrangeCells &cells) {
+  const std::size_t dimension = cells.points.size();
+  const int degree = cells.degree;
+  const std::array order{degree, degree, degree};
+  std::vector<int> slots;
+  for (int k = 0; k <= (dimension > 2 ? degree : 0); ++k)
+    for (int j = 0; j <= (dimension > 1 ? degree : 0); ++j)
+      for (int i = 0; i <= degree; ++i)
+        if (dimension == 1)
+          slots.push_back(i == 0 ? 0 : (i == degree ? 1 : i + 1));
+        else if (dimension == 2)
+          slots.push_back(vtkHigherOrderQuadrilateral::PointIndexFromIJK(i, j, order.data()));
+        else
+          slots.push_back(vtkHigherOrderHexahedron::PointIndexFromIJK(i, j, k, order.data()));
+  constexpr std::array types{VTK_LAGRANGE_CURVE, VTK_LAGRANGE_QUADRILATERAL,
+                             VTK_LAGRANGE_HEXAHEDRON};
+  return unstructured(cells.points, types[dimension - 1], slots);
+}
+
+void attach_fields(const Frame &frame, vtkDataSet &data) {
+  for (const Field &field : frame.fields) {
+    const bool is_scalar = field.components.size() == 1;
+    const auto array = to_array(field.components, is_scalar ? 1 : 3);
+    array->SetName(field.name.c_str());
+    vtkPointData &point_data = *data.GetPointData();
+    point_data.AddArray(array);
+    if (is_scalar && !point_data.GetScalars())
+      point_data.SetActiveScalars(field.name.c_str());
+    if (!is_scalar && !point_data.GetVectors())
+      point_data.SetActiveVectors(field.name.c_str());
+  }
+  const auto time = to_array({{frame.time}}, 1);
+  time->SetName("time");
+  data.GetFieldData()->AddArray(time);
+}
+
+} // namespace
+
+void VtkSeries::add(const Frame &frame, OutputFolder &folder) {
+  const auto data =
+      std::visit([](const auto &shape) { return to_data_set(shape); }, frame.geometry);
+  attach_fields(frame, *data);
+
+  vtkSmartPointer<vtkXMLWriter> writer;
+  if (std::holds_alternative<UniformGrid>(frame.geometry))
+    writer = vtkSmartPointer<vtkXMLImageDataWriter>::New();
+  else
+    writer = vtkSmartPointer<vtkXMLUnstructuredGridWriter>::New();
+  const std::string file =
+      fmt::format("{0}/{0}-{1:04}.{2}", name, files.size(), writer->GetDefaultFileExtension());
+  vtkObject::GlobalWarningDisplayOff();
+  writer->SetInputData(data);
+  writer->SetFileName(folder.file(file).c_str());
+  // Doubles hardly compress, and trying takes longer than most solves.
+  writer->SetCompressorTypeToNone();
+  if (writer->Write() == 0 || writer->GetErrorCode() != vtkErrorCode::NoError)
+    throw std::runtime_error(
+        fmt::format("cannot write {}: {}", (folder.path() / file).string(),
+                    vtkErrorCode::GetStringFromErrorCode(writer->GetErrorCode())));
+
+  const double before = files.empty() ? 0 : files.back().first;
+  files.emplace_back(std::isfinite(frame.time) ? frame.time : (before > 0 ? 2 * before : 1), file);
+}
+
+void VtkSeries::finish(OutputFolder &folder) const {
+  std::string text = "<?xml version=\"1.0\"?>\n<VTKFile type=\"Collection\" version=\"0.1\">\n"
+                     "  <Collection>\n";
+  for (const auto &[time, file] : files)
+    text += fmt::format("    <DataSet timestep=\"{}\" file=\"{}\"/>\n", time, file);
+  write_text_file(folder.file(name + ".pvd"), text + "  </Collection>\n</VTKFile>\n");
+}
+
+} // namespace rhoflow

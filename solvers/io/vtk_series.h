@@ -1,0 +1,23 @@
+#pragma once
+
+#include "solvers/io/output_folder.h"
+#include "solvers/problem/frame.h"
+
+namespace rhoflow {
+
+/// Frames over time, in double precision: `name`.pvd lists one VTK file for each, under `name`/.
+class VtkSeries {
+public:
+  explicit VtkSeries(std::string name) : name(std::move(name)) {}
+
+  /// ParaView has no infinite time, so a stationary state is placed at twice the time before it.
+  /// Each file holds its true time in the field `time`.
+  void add(const Frame &frame, OutputFolder &folder);
+  void finish(OutputFolder &folder) const;
+
+private:
+  std::string name;
+  std::vector<std::pair<double, std::string>> files;
+};
+
+} // namespace rhoflow

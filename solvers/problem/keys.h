@@ -1,0 +1,148 @@
+#pragma once
+
+#include <deque>
+#include <string_view>
+
+namespace rhoflow {
+
+/// The kinds of problem, as flags.
+enum Kinds : unsigned { mean_field = 1, fokker_planck = 2, sampling = 4, all_kinds = 7 };
+
+/// One key of a parameter file. The reference, the readers and the error messages all use this.
+struct Key {
+  std::string_view path; ///< "Section/Key", or "Key" at the top level.
+  unsigned kinds;        ///< The problems that take it.
+  std::string_view default_value;
+  std::string_view description;
+};
+
+namespace keys {
+
+/// Every key, in the order of declaration.
+inline std::deque<Key> &all() {
+  static std::deque<Key> declared;
+  return declared;
+}
+
+inline const Key &declare(const Key &key) {
+  return all().emplace_back(key);
+}
+
+constexpr unsigned solved = mean_field | fokker_planck;
+
+inline const Key &problem =
+    declare({"Problem", all_kinds, "", "The equation to solve: mean-field or fokker-planck."});
+inline const Key &output_times =
+    declare({"Output times", all_kinds, "",
+             "Increasing times, or ranges start:step:end. inf is the stationary state."});
+inline const Key &tolerance =
+    declare({"Tolerance", all_kinds, "",
+             "Bound on each result's error, times max(1, |value|); relative for eigenvalues and "
+             "exit times. Where a quantity's own scale is outside 0.01 to 100, that scale replaces "
+             "the 1. Left empty: 1e-4 for mean-field, else 1e-6."});
+inline const Key &constants =
+    declare({"Constants", all_kinds, "",
+             "Named numbers such as a = 1, b = 2*pi*a, usable in any formula or number."});
+
+inline const Key &variables =
+    declare({"Domain/Variables", all_kinds, "",
+             "One to three names. For mean-field, two or three: the unit's parameters, then the "
+             "output weight."});
+inline const Key &lower_corner =
+    declare({"Domain/Lower corner", all_kinds, "",
+             "The lower wall of each variable; left out or -inf for none. In one dimension it may "
+             "use t. mean-field has corners only on periodic variables."});
+inline const Key &upper_corner =
+    declare({"Domain/Upper corner", all_kinds, "", "The upper wall of each variable, likewise."});
+inline const Key &periodic =
+    declare({"Domain/Periodic", all_kinds, "", "The names of the periodic variables."});
+inline const Key &absorbing =
+    declare({"Domain/Absorbing", fokker_planck, "",
+             "Walls that absorb, such as x upper, or physical names in the mesh file. The other "
+             "walls reflect."});
+inline const Key &mesh_file =
+    declare({"Domain/Mesh file", fokker_planck, "", "A Gmsh mesh, in place of the corners."});
+
+inline const Key &initial_formula =
+    declare({"Initial density/Formula", all_kinds, "",
+             "The density at time 0. It is normalised to mass 1, and may jump."});
+inline const Key &initial_point = declare({"Initial density/Point", fokker_planck | sampling, "",
+                                           "A point that holds all the mass at time 0."});
+
+inline const Key &potential = declare({"Dynamics/Potential", fokker_planck | sampling, "0",
+                                       "The potential f. It may have kinks, and may use t."});
+inline const Key &force = declare({"Dynamics/Force", fokker_planck, "",
+                                   "One formula for each variable, added to -grad f. May use t."});
+inline const Key &temperature = declare({"Dynamics/Temperature", fokker_planck | sampling, "",
+                                         "Sigma, for the diffusion D = sigma I."});
+inline const Key &diffusion =
+    declare({"Dynamics/Diffusion", fokker_planck, "",
+             "In place of a temperature, the tensor D as formulas: its diagonal, or all its "
+             "entries by rows. It may be degenerate, jump, or use t."});
+inline const Key &period =
+    declare({"Dynamics/Period", fokker_planck, "",
+             "The period of the dependence on t. Time inf is then the average over a cycle."});
+
+inline const Key &unit =
+    declare({"Network/Unit", mean_field, "",
+             "The unit phi, a continuous formula in the inputs and all variables but the last."});
+inline const Key &inputs =
+    declare({"Network/Inputs", mean_field, "", "The names of the network's inputs."});
+inline const Key &target =
+    declare({"Network/Target", mean_field, "", "The function to learn, as a formula."});
+inline const Key &input_lower_corner =
+    declare({"Network/Input lower corner", mean_field, "",
+             "The least value of each input. With an input density it may be left out, or -inf."});
+inline const Key &input_upper_corner = declare(
+    {"Network/Input upper corner", mean_field, "", "The greatest value of each input, likewise."});
+inline const Key &input_density =
+    declare({"Network/Input density", mean_field, "",
+             "The law of the inputs, normalised to mass 1. Left empty: uniform."});
+inline const Key &data_file =
+    declare({"Network/Data file", mean_field, "",
+             "A CSV file with a header, in place of the target and the law of the inputs."});
+inline const Key &target_column =
+    declare({"Network/Target column", mean_field, "", "The data file's column to learn."});
+inline const Key &input_columns =
+    declare({"Network/Input columns", mean_field, "",
+             "The data file's column for each input. Left empty: all other columns, in order."});
+inline const Key &standardize =
+    declare({"Network/Standardize", mean_field, "false",
+             "Whether to give each column mean 0 and variance 1. Probes and results are then in "
+             "those units."});
+
+inline const Key &averages =
+    declare({"Observables/Averages", all_kinds, "",
+             "name: formula; ... Each formula is integrated against the density."});
+inline const Key &probes =
+    declare({"Observables/Probes", solved, "",
+             "Points, separated by semicolons: of the domain for fokker-planck, and network inputs "
+             "for mean-field."});
+inline const Key &eigenvalues = declare({"Observables/Eigenvalues", fokker_planck, "0",
+                                         "How many of the slowest non-zero decay rates to find."});
+
+inline const Key &particle_count =
+    declare({"Particles/Count", all_kinds, "",
+             "The number of paths or networks in the cross-check; 0 turns it off. Left empty: as "
+             "many as a few seconds' work allows."});
+inline const Key &width = declare(
+    {"Particles/Width", mean_field, "", "The units in each network. Left empty: chosen likewise."});
+inline const Key &seed =
+    declare({"Particles/Seed", all_kinds, "1",
+             "The same seed gives the same numbers, for any number of threads."});
+
+inline const Key &scheme =
+    declare({"Discretization/Scheme", solved, "auto",
+             "auto; dg or characteristics for mean-field; conforming for fokker-planck."});
+inline const Key &degree =
+    declare({"Discretization/Degree", solved, "",
+             "The polynomial degree of the elements. Left empty: chosen from the tolerance."});
+inline const Key &cells =
+    declare({"Discretization/Cells", solved, "",
+             "The number of cells along each variable, or one number for all. Left empty: chosen "
+             "from the tolerance."});
+inline const Key &time_step = declare({"Discretization/Time step", solved, "",
+                                       "The longest time step. Left empty: chosen likewise."});
+
+} // namespace keys
+} // namespace rhoflow

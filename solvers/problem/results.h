@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace rhoflow {
+
+/// One reported quantity at one time.
+struct Estimate {
+  std::string quantity;
+  double time = 0;
+  double value = 0;
+  double error = 0;
+  /// The error that the tolerance allows; none where it makes no promise.
+  std::optional<double> allowed = {};
+
+  bool meets_tolerance() const { return !allowed || error <= *allowed; }
+};
+
+/// Numbers for pictures, saved as `name`.csv.
+struct Table {
+  std::string name;
+  std::vector<std::string> columns;
+  std::vector<std::vector<double>> rows = {};
+};
+
+/// What a solver returns, and a cross-check too.
+struct Results {
+  std::vector<Estimate> estimates;
+  std::vector<Table> tables = {};
+  /// Why the solver stopped short of the tolerance or of the last output time, if it did.
+  std::optional<std::string> shortfall = {};
+
+  const Estimate *find(std::string_view quantity, double time) const {
+    for (const Estimate &estimate : estimates)
+      if (estimate.time == time && estimate.quantity == quantity)
+        return &estimate;
+    return nullptr;
+  }
+};
+
+} // namespace rhoflow

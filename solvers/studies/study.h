@@ -1,0 +1,24 @@
+#pragma once
+
+#include "solvers/io/parameter_file.h"
+#include "solvers/io/report.h"
+#include "solvers/problem/observer.h"
+
+namespace rhoflow {
+
+/// One kind of problem, read and checked, with its solver and its cross-check.
+class Study {
+public:
+  virtual ~Study() = default;
+
+  virtual Kinds kind() const = 0;
+  virtual Description describe() const = 0;
+  virtual Results solve(Observer &observer) const = 0;
+  /// The particles' estimates, under the solver's names. Empty if the cross-check is off.
+  virtual Results cross_check(Observer &observer) const = 0;
+};
+
+/// Reads every formula and file, and throws an `InputError` for any fault found without solving.
+std::unique_ptr<Study> read_study(const ParameterFile &file);
+
+} // namespace rhoflow

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <string>
+
+namespace rhoflow {
+
+/// rhoflow's version, and those of its main libraries.
+std::string version();
+
+} // namespace rhoflow

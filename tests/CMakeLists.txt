@@ -1,0 +1,27 @@
+find_package(GTest REQUIRED)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
+add_library(test_support STATIC ${support_sources})
+target_link_libraries(test_support PUBLIC rhoflow)
+set_source_files_properties(support/files.cc PROPERTIES COMPILE_DEFINITIONS
+  "RHOFLOW_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";RHOFLOW_PROGRAM=\"${PROJECT_BINARY_DIR}/rhoflow\"")
+
+# One program for each folder, since loading deal.II takes longer than most tests.
+file(GLOB test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cc)
+list(TRANSFORM test_sources REPLACE "/.*" "" OUTPUT_VARIABLE folders)
+list(REMOVE_DUPLICATES folders)
+foreach(folder IN LISTS folders)
+  file(GLOB folder_sources CONFIGURE_DEPENDS ${folder}/*_test.cc)
+  add_executable(test_${folder} ${folder_sources})
+  target_compile_options(test_${folder} PRIVATE $<$<CONFIG:Release>:-O1>)
+  target_link_libraries(test_${folder} PRIVATE test_support GTest::gtest_main)
+  add_test(NAME ${folder} COMMAND test_${folder})
+endforeach()
+add_dependencies(test_cli rhoflow_program)
+
+file(GLOB benchmark_sources CONFIGURE_DEPENDS benchmarks/*.cc)
+foreach(source IN LISTS benchmark_sources)
+  cmake_path(GET source STEM name)
+  add_executable(benchmark_${name} ${source})
+  target_link_libraries(benchmark_${name} PRIVATE test_support)
+endforeach()
