@@ -1,0 +1,33 @@
+#pragma once
+
+#include "solvers/formula/density_cover.h"
+#include "solvers/formula/evaluator.h"
+#include "solvers/particles/random.h"
+#include "solvers/problem/common.h"
+
+namespace rhoflow {
+
+/// Exact, independent draws from a density formula, which need not be normalised. Points are
+/// proposed under interval bounds of the formula, and rejected where they lie above its graph.
+class DensitySampler {
+public:
+  /// `domain` may be unbounded. Throws a `FormulaError` if the formula is no density on it.
+  DensitySampler(const Formula &density, const Box &domain);
+
+  /// The first `n` points of the sequence that belongs to `random`, all of whose counters it may
+  /// use for uniform numbers. Any number of threads may call this; it starts none.
+  Columns draw(const RandomStream &random, std::size_t n) const;
+
+  /// Holds all but a share 1e-12 of the mass.
+  const Box &hull() const { return cover.hull; }
+
+private:
+  std::size_t piece_at(double fraction) const;
+
+  DensityCover cover;
+  Evaluator evaluator;
+  std::vector<double> cumulative_share; ///< Of the volume under the ceilings, up to each piece.
+  std::vector<unsigned> first_piece;    ///< The piece at each of some equally spaced fractions.
+};
+
+} // namespace rhoflow
