@@ -1,16 +1,17 @@
 #include "solvers/particles/density_sampler.h"
 
+#include <numeric>
+
 namespace rhoflow {
 
 DensitySampler::DensitySampler(const Formula &density, const Box &domain)
     : cover(cover_density(density, domain, 1e-12)), evaluator(density) {
-  double total = 0;
   for (const DensityCover::Piece &piece : cover.pieces)
-    cumulative_share.push_back(total += piece.ceiling * piece.volume());
-  if (!(total < 1e4 * cover.mass))
+    cumulative_share.push_back(volume_under_ceilings += piece.ceiling * piece.volume());
+  if (!(volume_under_ceilings < 1e4 * cover.mass))
     throw FormulaError("the formula has no usable upper bound, so points cannot be drawn from it");
   for (double &share : cumulative_share)
-    share /= total;
+    share /= volume_under_ceilings;
 
   first_piece.resize(4 * cover.pieces.size());
   for (std::size_t i = 0; i < first_piece.size(); ++i)
@@ -25,35 +26,63 @@ std::size_t DensitySampler::piece_at(double fraction) const {
   return piece;
 }
 
-Columns DensitySampler::draw(const RandomStream &random, std::size_t n) const {
-  constexpr std::size_t batch = 256;
-  const std::size_t dimension = cover.hull.size();
-  // A row for each coordinate, one to choose the piece, and one for the height under its ceiling.
-  std::vector<double> rows((dimension + 2) * batch);
-  double *const choices = &rows[dimension * batch];
-  double *const heights = choices + batch;
-  double *const values = choices;
-  std::vector<Argument> proposals;
-  for (std::size_t axis = 0; axis < dimension; ++axis)
-    proposals.emplace_back(&rows[axis * batch]);
+/// Rows of numbers: one for each coordinate, then the formula's value as a share of its ceiling,
+/// then a uniform number to compare that with.
+struct DensitySampler::Proposals {
+  static constexpr std::size_t size = 256;
 
+  explicit Proposals(std::size_t dimension) : numbers((dimension + 2) * size) {
+    for (std::size_t axis = 0; axis < dimension; ++axis)
+      points.emplace_back(row(axis));
+  }
+  double *row(std::size_t index) { return &numbers[index * size]; }
+
+  std::vector<double> numbers;
+  std::vector<Argument> points;
+};
+
+void DensitySampler::propose(const RandomStream &random, std::uint64_t counter,
+                             Proposals &proposals) const {
+  const std::size_t dimension = cover.hull.size();
+  double *const shares = proposals.row(dimension);
+  std::array<double, Proposals::size> ceilings{};
+  random.uniform(counter, proposals.numbers);
+  for (std::size_t i = 0; i < Proposals::size; ++i) {
+    const DensityCover::Piece &piece = cover.pieces[piece_at(shares[i])];
+    for (std::size_t axis = 0; axis < dimension; ++axis)
+      proposals.row(axis)[i] = piece.box[axis].at(proposals.row(axis)[i]);
+    ceilings[i] = piece.ceiling;
+  }
+  evaluator(proposals.points, Proposals::size, std::array{shares});
+  for (std::size_t i = 0; i < Proposals::size; ++i)
+    shares[i] = shares[i] > 0 ? shares[i] / ceilings[i] : 0;
+}
+
+Columns DensitySampler::draw(const RandomStream &random, std::size_t n) const {
+  const std::size_t dimension = cover.hull.size();
+  Proposals proposals(dimension);
   Columns points(dimension, std::vector<double>(n));
   for (std::size_t round = 0, n_drawn = 0; n_drawn < n; ++round) {
-    random.uniform(round, rows);
-    for (std::size_t i = 0; i < batch; ++i) {
-      const DensityCover::Piece &piece = cover.pieces[piece_at(choices[i])];
+    propose(random, round, proposals);
+    for (std::size_t i = 0; i < Proposals::size && n_drawn < n; ++i) {
       for (std::size_t axis = 0; axis < dimension; ++axis)
-        rows[axis * batch + i] = piece.box[axis].at(rows[axis * batch + i]);
-      heights[i] *= piece.ceiling;
-    }
-    evaluator(proposals, batch, std::array{values});
-    for (std::size_t i = 0; i < batch && n_drawn < n; ++i) {
-      for (std::size_t axis = 0; axis < dimension; ++axis)
-        points[axis][n_drawn] = rows[axis * batch + i];
-      n_drawn += heights[i] < values[i];
+        points[axis][n_drawn] = proposals.row(axis)[i];
+      n_drawn += proposals.row(dimension + 1)[i] < proposals.row(dimension)[i];
     }
   }
   return points;
+}
+
+double DensitySampler::integral(const RandomStream &random, std::size_t n) const {
+  Proposals proposals(cover.hull.size());
+  const double *const shares = proposals.row(cover.hull.size());
+  double sum = 0;
+  std::size_t round = 0;
+  for (; round * Proposals::size < n; ++round) {
+    propose(random, round, proposals);
+    sum += std::reduce(shares, shares + Proposals::size);
+  }
+  return volume_under_ceilings * sum / (round * Proposals::size);
 }
 
 } // namespace rhoflow

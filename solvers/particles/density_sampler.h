@@ -18,15 +18,21 @@ public:
   /// use for uniform numbers. Any number of threads may call this; it starts none.
   Columns draw(const RandomStream &random, std::size_t n) const;
 
+  /// An unbiased estimate of the formula's integral, from `n` proposals or a few more.
+  double integral(const RandomStream &random, std::size_t n) const;
+
   /// Holds all but a share 1e-12 of the mass.
   const Box &hull() const { return cover.hull; }
 
 private:
+  struct Proposals;
   std::size_t piece_at(double fraction) const;
+  void propose(const RandomStream &random, std::uint64_t counter, Proposals &proposals) const;
 
   DensityCover cover;
   Evaluator evaluator;
-  std::vector<double> cumulative_share; ///< Of the volume under the ceilings, up to each piece.
+  double volume_under_ceilings = 0;
+  std::vector<double> cumulative_share; ///< Of that volume, up to each piece.
   std::vector<unsigned> first_piece;    ///< The piece at each of some equally spaced fractions.
 };
 
