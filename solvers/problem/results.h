@@ -1,5 +1,7 @@
 #pragma once
 
+#include "solvers/problem/plot.h"
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -31,6 +33,7 @@ struct Results {
   std::vector<Table> tables = {};
   /// Why the solver stopped short of the tolerance or of the last output time, if it did.
   std::optional<std::string> shortfall = {};
+  std::vector<Plot> plots = {};
 
   const Estimate *find(std::string_view quantity, double time) const {
     for (const Estimate &estimate : estimates)

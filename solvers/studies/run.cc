@@ -118,6 +118,20 @@ void withhold_undefined(Results &results) {
   std::erase_if(results.estimates, is_undefined);
 }
 
+/// The numbers are worth keeping even if their pictures cannot be drawn.
+std::vector<Figure> draw_figures(const Results &solved, const Results &sampled,
+                                 OutputFolder &folder, Observer &observer) {
+  const PhaseTimer timer(observer, "drawing plots");
+  std::vector<Plot> plots = solved.plots;
+  plots.insert(plots.end(), sampled.plots.begin(), sampled.plots.end());
+  try {
+    return draw_plots(std::move(plots), folder);
+  } catch (const std::runtime_error &error) {
+    observer.note(fmt::format("The report has no plots: {}.", error.what()));
+    return {};
+  }
+}
+
 } // namespace
 
 RunOutcome run(const ParameterFile &file, const RunOptions &options, Observer &screen) {
@@ -145,6 +159,7 @@ RunOutcome run(const ParameterFile &file, const RunOptions &options, Observer &s
   withhold_undefined(sampled);
   RunOutcome outcome{path, side_by_side(solved, sampled), {}};
   outcome.verdict = judge(outcome.rows, solved.shortfall);
+  const std::vector<Figure> figures = draw_figures(solved, sampled, folder, recorder);
   {
     const PhaseTimer timer(recorder, "writing tables and the report");
     write_text_file(folder.file("results.csv"), results_csv(outcome.rows));
@@ -153,7 +168,7 @@ RunOutcome run(const ParameterFile &file, const RunOptions &options, Observer &s
         write_text_file(folder.file(table.name + ".csv"), table_csv(table));
     write_text_file(folder.file("report.html"),
                     report_html(file.source().stem().string(), description, outcome.verdict.line,
-                                outcome.rows));
+                                outcome.rows, figures));
   }
   recorder.detail('\n' + outcome.verdict.line);
   recorder.timing("whole run", seconds_so_far());
