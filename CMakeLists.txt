@@ -25,6 +25,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(TBB REQUIRED)
 find_package(VTK 9.1 REQUIRED COMPONENTS CommonCore CommonDataModel CommonMisc IOXML)
 find_library(CSV_LIBRARY csv REQUIRED)
+find_library(GMSH_LIBRARY gmsh REQUIRED)
 find_library(OPENBLAS_LIBRARY openblas REQUIRED)
 
 # deal_ii_setup_target would force its own optimisation flags on us.
@@ -43,7 +44,8 @@ target_compile_definitions(rhoflow PUBLIC EIGEN_USE_BLAS)
 set_source_files_properties(solvers/studies/version.cc PROPERTIES
   COMPILE_DEFINITIONS RHOFLOW_VERSION="${PROJECT_VERSION}")
 target_link_libraries(rhoflow PUBLIC
-  ${OPENBLAS_LIBRARY} ${CSV_LIBRARY} fmt::fmt TBB::tbb Eigen3::Eigen nlohmann_json::nlohmann_json
+  ${OPENBLAS_LIBRARY} ${CSV_LIBRARY} ${GMSH_LIBRARY}
+  fmt::fmt TBB::tbb Eigen3::Eigen nlohmann_json::nlohmann_json
   VTK::CommonCore VTK::CommonDataModel VTK::CommonMisc VTK::IOXML rhoflow_deal_ii)
 
 file(GLOB program_sources CONFIGURE_DEPENDS solvers/cli/*.cc)

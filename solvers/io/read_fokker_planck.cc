@@ -1,6 +1,8 @@
 #include "solvers/io/read_fokker_planck.h"
 
+#include "meshes/imported_mesh.h"
 #include "solvers/formula/nearest_name.h"
+#include "solvers/io/gmsh_reader.h"
 #include "solvers/io/text.h"
 #include "solvers/io/values.h"
 
@@ -66,6 +68,29 @@ std::vector<AxisWalls> read_walls(const Values &values, const Names &variables,
   return walls;
 }
 
+void read_mesh(const Values &values, FokkerPlanckProblem &problem) {
+  for (const Key *key : {&keys::lower_corner, &keys::upper_corner, &keys::periodic})
+    values.forbid(*key, "the mesh file defines the domain");
+  MeshedDomain &mesh =
+      problem.mesh.emplace(read_gmsh(values.path(keys::mesh_file), problem.dimension()));
+  Names names;
+  for (const auto &boundary : mesh.boundaries)
+    names.push_back(boundary.name);
+  if (values.has(keys::absorbing))
+    for (const std::string &name : split_list(values.text(keys::absorbing), ',')) {
+      const std::size_t index = std::ranges::find(names, folded(name), folded) - names.begin();
+      if (index == names.size())
+        throw InputError(
+            keys::absorbing,
+            fmt::format("the mesh has no boundary named '{}', only: {}", name,
+                        names.empty() ? "none" : fmt::format("{}", fmt::join(names, ", "))));
+      mesh.boundaries[index].absorbs = true;
+    }
+  for (const Interval &side : box_around(mesh))
+    problem.walls.push_back(
+        {{WallKind::reflecting, side.lower}, {WallKind::reflecting, side.upper}});
+}
+
 std::vector<Formula> read_diffusion(const Values &values, const Names &with_time) {
   const std::size_t dimension = with_time.size() - 1;
   std::vector<Formula> given = values.formulas(keys::diffusion, with_time);
@@ -87,6 +112,16 @@ std::vector<Formula> read_diffusion(const Values &values, const Names &with_time
   return tensor;
 }
 
+std::optional<double> temperature_of(const std::vector<Formula> &diffusion, unsigned dimension) {
+  if (!diffusion[0].is_constant())
+    return std::nullopt;
+  const double temperature = diffusion[0].constant_value();
+  for (unsigned entry = 0; entry < diffusion.size(); ++entry)
+    if (!diffusion[entry].equals(entry % (dimension + 1) == 0 ? temperature : 0))
+      return std::nullopt;
+  return temperature;
+}
+
 } // namespace
 
 FokkerPlanckProblem read_fokker_planck(const ParameterFile &file) {
@@ -103,7 +138,10 @@ FokkerPlanckProblem read_fokker_planck(const ParameterFile &file) {
     throw InputError(keys::variables, "t is the time; give the variable another name");
   Names with_time = problem.variables;
   with_time.emplace_back("t");
-  problem.walls = read_walls(values, problem.variables, with_time);
+  if (values.has(keys::mesh_file))
+    read_mesh(values, problem);
+  else
+    problem.walls = read_walls(values, problem.variables, with_time);
 
   if (values.has(keys::initial_point)) {
     values.forbid(keys::initial_formula, "give a Formula or a Point, not both");
@@ -118,8 +156,7 @@ FokkerPlanckProblem read_fokker_planck(const ParameterFile &file) {
     throw InputError(keys::force, fmt::format("expected {} formulas between semicolons, found {}",
                                               dimension, problem.force.size()));
   problem.diffusion = read_diffusion(values, with_time);
-  if (values.has(keys::temperature))
-    problem.temperature = values.number(keys::temperature);
+  problem.temperature = temperature_of(problem.diffusion, dimension);
   if (values.has(keys::period))
     problem.period = values.positive_number(keys::period);
 
@@ -130,6 +167,7 @@ FokkerPlanckProblem read_fokker_planck(const ParameterFile &file) {
   problem.n_eigenvalues = values.whole_number(keys::eigenvalues, 0, 100);
   problem.tolerance = values.tolerance(problem.tolerance.value);
   problem.discretization = values.discretization(dimension, 16);
+  values.choice(keys::scheme, {"auto", "conforming"});
   problem.particles = values.particles();
   return problem;
 }

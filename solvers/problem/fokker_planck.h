@@ -2,6 +2,7 @@
 
 #include "solvers/problem/common.h"
 
+#include <map>
 #include <variant>
 
 namespace rhoflow {
@@ -18,11 +19,29 @@ struct AxisWalls {
   Wall upper;
 };
 
+/// A domain made of triangles and quadrilaterals, or of tetrahedra and hexahedra.
+struct MeshedDomain {
+  using Vertices = std::vector<unsigned>;
+
+  struct Boundary {
+    std::string name;
+    std::vector<Vertices> facets;
+    bool absorbs = false;
+  };
+
+  std::vector<Point> vertices;
+  std::vector<Vertices> cells;      ///< Corners only, in Gmsh's order.
+  std::vector<Boundary> boundaries; ///< The named ones. All other walls reflect.
+  /// Where each curved edge, smaller vertex first, is halfway along.
+  std::map<std::pair<unsigned, unsigned>, Point> midpoints;
+};
+
 /// dX = (-grad potential + force) dt + sqrt(2 diffusion) dB, in the Ito sense.
 /// In formulas, the variables come first and t has the number `dimension()`.
 struct FokkerPlanckProblem {
   std::vector<std::string> variables;
   std::vector<AxisWalls> walls;
+  std::optional<MeshedDomain> mesh;   ///< If set, `walls` is only a box around it.
   std::variant<Formula, Point> start; ///< A formula is not normalised.
 
   Formula potential;

@@ -1,6 +1,7 @@
 #include "solvers/studies/study.h"
 
 #include "solvers/io/values.h"
+#include "solvers/studies/fokker_planck_study.h"
 #include "solvers/studies/mean_field_study.h"
 
 namespace rhoflow {
@@ -9,6 +10,7 @@ std::unique_ptr<Study> read_study(const ParameterFile &file) {
   using Reader = std::unique_ptr<Study> (*)(const ParameterFile &);
   const std::vector<std::pair<std::string, Reader>> readers{
       {"mean-field", read_mean_field_study},
+      {"fokker-planck", read_fokker_planck_study},
   };
   Names kinds;
   for (const auto &reader : readers)

@@ -1,0 +1,168 @@
+#include "meshes/fitted_mesh.h"
+
+#include "meshes/curve_fitting.h"
+#include "meshes/imported_mesh.h"
+
+#include <fmt/core.h>
+
+#include <numeric>
+
+namespace rhoflow {
+namespace {
+
+constexpr std::size_t max_polytopes = 60'000;
+
+} // namespace
+
+FittedMesh::FittedMesh(std::vector<Formula> any_formulas, BoxPlan any_plan)
+    : formulas(std::move(any_formulas)), plan(std::move(any_plan)),
+      found(find_interfaces(formulas, plan->axes, box())) {
+  build();
+}
+
+FittedMesh::FittedMesh(std::vector<Formula> any_formulas, const MeshedDomain &domain)
+    : formulas(std::move(any_formulas)), found(find_interfaces(formulas, {}, box_around(domain))) {
+  const bool is_smooth = found.planes.empty() && found.curves.empty();
+  if (auto direct = is_smooth ? tensor_product_mesh(domain) : std::nullopt)
+    current = std::move(*direct);
+  else
+    current = fit(polytopes_of(domain), found.planes, {});
+}
+
+Box FittedMesh::box() const {
+  Box box;
+  for (const CellDemand &demand : plan->demands)
+    box.push_back({demand.ends.front(), demand.ends.back()});
+  return box;
+}
+
+/// A grid with `density` times the cells demanded, and lines on the planes that run along it.
+Grid FittedMesh::background(double density) const {
+  Grid result{static_cast<unsigned>(plan->demands.size()), plan->axes, {}};
+  for (unsigned d = 0; d < result.dim; ++d) {
+    const Vec &axis = plan->axes[d];
+    std::vector<double> anchors;
+    for (const Plane &plane : found.planes)
+      if (const auto position = position_along(plane, axis))
+        anchors.push_back(*position);
+    for (const Vec &tip : found.tips)
+      anchors.push_back(dot(axis, tip));
+    std::vector<double> wishes;
+    for (const Vec &wish : plan->wishes)
+      wishes.push_back(dot(axis, wish));
+
+    CellDemand demand = plan->demands[d];
+    // With fewer than three cells around a period, vertices would not tell edges apart.
+    const double total = std::reduce(demand.n_cells.begin(), demand.n_cells.end());
+    for (double &n : demand.n_cells)
+      n *= std::max(density, plan->periodic[d] ? 3 / total : 0);
+    result.lines[d] = place_lines(demand, anchors, wishes);
+    if (demand.ends.front() > plan->domain[d].lower)
+      result.walls[2 * d] = truncation_wall(2 * d);
+    if (demand.ends.back() < plan->domain[d].upper)
+      result.walls[2 * d + 1] = truncation_wall(2 * d + 1);
+  }
+  return result;
+}
+
+void FittedMesh::build() {
+  const unsigned dim = plan->demands.size();
+  std::vector<Plane> oblique = found.planes;
+  std::erase_if(oblique, [&](const Plane &plane) {
+    return std::ranges::any_of(plan->axes,
+                               [&](const Vec &axis) { return bool(position_along(plane, axis)); });
+  });
+  if (oblique.empty() && (found.curves.empty() || dim == 3)) {
+    grid = background(1);
+    current = grid->mesh();
+  } else {
+    grid.reset();
+    // Each polytope becomes at least two cells along each axis.
+    current = fit(Polytopes::from(background(0.45).mesh()), oblique, plan->periodic);
+  }
+  if (std::ranges::count(plan->periodic, true) > 0)
+    join_periodic_walls(current, plan->periodic);
+}
+
+Mesh FittedMesh::fit(Polytopes polytopes, const std::vector<Plane> &planes,
+                     const std::array<bool, 3> &periodic) const {
+  const bool needs_triangles = !found.curves.empty() || !polytopes.curved_edges.empty() ||
+                               std::ranges::count(periodic, true) > 0;
+  if (polytopes.dim == 2 && needs_triangles)
+    return fit_curves(std::move(polytopes), found, periodic);
+  const std::size_t limit = polytopes.cells.size() + max_polytopes;
+  for (const Plane &plane : planes) {
+    polytopes.cut(plane);
+    if (polytopes.cells.size() > limit)
+      throw MeshError(
+          fmt::format("the {} oblique interfaces cut the domain into more than {} pieces",
+                      planes.size(), max_polytopes));
+  }
+  return polytopes.mesh();
+}
+
+void FittedMesh::redistribute(const std::vector<Vec> &excess, double order, bool may_coarsen) {
+  std::size_t n_intervals = 0;
+  for (unsigned d = 0; d < grid->dim; ++d) {
+    plan->demands[d] = {grid->lines[d], std::vector<double>(grid->lines[d].size() - 1)};
+    n_intervals += plan->demands[d].n_cells.size();
+  }
+  for (unsigned c = 0; c < excess.size(); ++c)
+    for (unsigned d = 0; d < grid->dim; ++d)
+      plan->demands[d].n_cells[grid->place(c)[d]] += excess[c][d];
+  for (CellDemand &demand : plan->demands)
+    for (double &n : demand.n_cells)
+      n = std::clamp(std::pow(n * n_intervals, 1 / (order + 1)), may_coarsen ? 0.65 : 1, 3.0);
+  build();
+}
+
+void FittedMesh::adapt(const std::vector<Vec> &excess, double order, bool may_coarsen) {
+  if (grid)
+    return redistribute(excess, order, may_coarsen);
+  const Sheets sheets(current);
+  std::vector<double> sums(sheets.count);
+  for (std::size_t c = 0; c < excess.size(); ++c)
+    for (unsigned d = 0; d < current.dim; ++d)
+      sums[sheets.of_cell[c][d]] += excess[c][d];
+  std::vector<unsigned> ranking(sheets.count);
+  std::iota(ranking.begin(), ranking.end(), 0);
+  std::ranges::sort(ranking, {}, [&](unsigned sheet) { return -sums[sheet]; });
+  // A badly resolved cell pollutes its neighbours, which are left until it is mended.
+  double left = std::reduce(sums.begin(), sums.end());
+  const double enough = std::max(0.5, 1e-3 * left);
+  std::vector<bool> marked(sheets.count);
+  for (const unsigned sheet : ranking) {
+    marked[sheet] = true;
+    if ((left -= sums[sheet]) < enough)
+      break;
+  }
+  current = split_sheets(current, sheets, marked);
+}
+
+void FittedMesh::extend(const std::array<double, 6> &widths) {
+  for (unsigned d = 0; d < plan->demands.size(); ++d) {
+    auto &[ends, n_cells] = plan->demands[d];
+    const double width = ends.back() - ends.front();
+    // New cells are as wide as their distance from the middle of the old box.
+    const auto add_cells = [&](double added, double room, double direction) {
+      added = added > 0.7 * room ? room : added;
+      for (double done = 0; done < added;) {
+        const double step = std::min(added - done, 0.4 * width + done);
+        done = step == added - done ? added : done + step;
+        const Interval walls = plan->domain[d];
+        const double end = done == room
+                               ? (direction > 0 ? walls.upper : walls.lower)
+                               : (direction > 0 ? ends.back() : ends.front()) + direction * step;
+        ends.insert(direction > 0 ? ends.end() : ends.begin(), end);
+        n_cells.insert(direction > 0 ? n_cells.end() : n_cells.begin(),
+                       std::min(1.0, step / (0.2 * width)));
+      }
+    };
+    add_cells(widths[2 * d] * width, ends.front() - plan->domain[d].lower, -1);
+    add_cells(widths[2 * d + 1] * width, plan->domain[d].upper - ends.back(), 1);
+  }
+  found = find_interfaces(formulas, plan->axes, box());
+  build();
+}
+
+} // namespace rhoflow

@@ -1,0 +1,167 @@
+#include "meshes/imported_mesh.h"
+
+#include <fmt/format.h>
+
+namespace rhoflow {
+namespace {
+
+using Vertices = MeshedDomain::Vertices;
+
+Vertices sorted(Vertices vertices) {
+  std::ranges::sort(vertices);
+  return vertices;
+}
+
+/// The facets of a Gmsh element. For quadrilaterals and hexahedra they are in the order of a cell's
+/// faces.
+const std::vector<Vertices> &facet_table(unsigned dim, std::size_t n_corners) {
+  static const std::vector<Vertices> triangle{{0, 1}, {1, 2}, {2, 0}};
+  static const std::vector<Vertices> quadrilateral{{0, 3}, {1, 2}, {0, 1}, {3, 2}};
+  static const std::vector<Vertices> tetrahedron{{0, 1, 2}, {0, 1, 3}, {0, 2, 3}, {1, 2, 3}};
+  static const std::vector<Vertices> hexahedron{{0, 3, 7, 4}, {1, 2, 6, 5}, {0, 1, 5, 4},
+                                                {3, 2, 6, 7}, {0, 1, 2, 3}, {4, 5, 6, 7}};
+  if (dim == 2)
+    return n_corners == 3 ? triangle : quadrilateral;
+  return n_corners == 4 ? tetrahedron : hexahedron;
+}
+
+/// Moves points onto the parabola through an edge's ends and its midpoint, along its axis.
+Polytopes::Projection onto_parabola(const Vec &start, const Vec &end, const Vec &midpoint) {
+  const Vec chord = end - start;
+  const Vec rise = midpoint - between(start, end, 0.5);
+  return [=](const Vec &x) {
+    const double fraction = cross(x - start, rise)[2] / cross(chord, rise)[2];
+    return between(start, end, fraction) + 4 * fraction * (1 - fraction) * rise;
+  };
+}
+
+void mark_walls(const MeshedDomain &domain, Polytopes &polytopes) {
+  std::map<Vertices, std::vector<Facet *>> users;
+  for (Polytope &cell : polytopes.cells)
+    for (Facet &facet : cell)
+      users[sorted(facet.vertices)].push_back(&facet);
+  for (const auto &[vertices, facets] : users) {
+    if (facets.size() > 2)
+      throw MeshError("more than two cells share a face");
+    if (facets.size() == 1)
+      facets[0]->wall = domain.boundaries.size();
+  }
+  for (std::size_t k = 0; k < domain.boundaries.size(); ++k)
+    for (const Vertices &vertices : domain.boundaries[k].facets) {
+      const auto found = users.find(sorted(vertices));
+      if (!domain.boundaries[k].absorbs)
+        continue;
+      if (found == users.end() || found->second.size() != 1)
+        throw MeshError(fmt::format("'{}' is not on the boundary of the mesh, so it cannot absorb",
+                                    domain.boundaries[k].name));
+      found->second[0]->wall = k;
+    }
+}
+
+/// The cell on a quadrilateral or hexahedron's corners, turned right way round.
+std::pair<Cell, Patch> tensor_product_cell(const Polytopes &polytopes, const Vertices &corners,
+                                           const Polytope &facets) {
+  constexpr std::array<unsigned, 8> gmsh_corner{0, 1, 3, 2, 4, 5, 7, 6};
+  std::pair<Cell, Patch> result;
+  auto &[cell, patch] = result;
+  for (const unsigned mirror : {0, 1}) {
+    for (unsigned corner = 0; corner < corners.size(); ++corner) {
+      cell.vertices[corner] = corners[gmsh_corner[corner ^ mirror]];
+      patch.corners[corner] = polytopes.vertices[cell.vertices[corner]];
+    }
+    for (unsigned face = 0; face < facets.size(); ++face)
+      cell.walls[face] = facets[face < 2 ? face ^ mirror : face].wall;
+    if (patch.map(polytopes.dim, {0.5, 0.5, 0.5}).tangents.determinant() > 0)
+      break;
+  }
+  return result;
+}
+
+/// Cells may all run either way round, but one that runs against its neighbour overlaps it.
+void require_valid_cells(const MeshedDomain &domain, const Polytopes &polytopes) {
+  const unsigned dim = polytopes.dim;
+  std::map<Vertices, double> side_of_first_user;
+  for (std::size_t c = 0; c < domain.cells.size(); ++c) {
+    const Vertices &corners = domain.cells[c];
+    const Vec centre = polytopes.centre(corners);
+    bool is_valid =
+        corners.size() == dim + 1 ||
+        tensor_product_cell(polytopes, corners, polytopes.cells[c]).second.quality(dim) > 0;
+    for (const Facet &facet : polytopes.cells[c]) {
+      const Vertices key = sorted(facet.vertices);
+      Triad edges;
+      edges[0] = centre - polytopes.centre(key);
+      for (unsigned d = 1; d < dim; ++d)
+        edges[d] = polytopes.vertices[key[d]] - polytopes.vertices[key[0]];
+      const double side = edges.determinant() / (norm(edges[0]) * norm(edges[1]) * norm(edges[2]));
+      const auto [first, is_new] = side_of_first_user.try_emplace(key, side);
+      is_valid = is_valid && std::abs(side) > 1e-12 && (is_new || first->second * side < 0);
+    }
+    if (!is_valid)
+      throw MeshError(fmt::format("the cell at ({:.6g}) is flat, inverted or not convex",
+                                  fmt::join(std::span(centre).first(dim), ", ")));
+  }
+}
+
+} // namespace
+
+Box box_around(const MeshedDomain &domain) {
+  Box box(domain.vertices[0].size(), Interval::empty());
+  const auto include = [&](const Point &point) {
+    for (std::size_t d = 0; d < box.size(); ++d)
+      box[d].include(point[d]);
+  };
+  std::ranges::for_each(domain.vertices, include);
+  // A parabola lies within the triangle of its ends and its control point.
+  for (const auto &[edge, midpoint] : domain.midpoints) {
+    Point control = midpoint;
+    for (std::size_t d = 0; d < box.size(); ++d)
+      control[d] +=
+          midpoint[d] - (domain.vertices[edge.first][d] + domain.vertices[edge.second][d]) / 2;
+    include(control);
+  }
+  return box;
+}
+
+Polytopes polytopes_of(const MeshedDomain &domain) {
+  Polytopes result{static_cast<unsigned>(domain.vertices[0].size()), {}, {}, {}};
+  result.vertices = std::vector<Vec>(domain.vertices.begin(), domain.vertices.end());
+  for (const Vertices &corners : domain.cells) {
+    Polytope &cell = result.cells.emplace_back();
+    for (Vertices facet : facet_table(result.dim, corners.size())) {
+      for (unsigned &vertex : facet)
+        vertex = corners[vertex];
+      cell.push_back({std::move(facet)});
+    }
+  }
+  mark_walls(domain, result);
+  require_valid_cells(domain, result);
+  for (const auto &[edge, midpoint] : domain.midpoints) {
+    const Vec &start = result.vertices[edge.first];
+    const Vec &end = result.vertices[edge.second];
+    if (norm(cross(end - start, Vec(midpoint) - start)) <= 1e-9 * dot(end - start, end - start))
+      continue;
+    if (result.dim == 3)
+      throw MeshError(
+          "curved cells are taken in two dimensions only; save the mesh at first order");
+    result.curved_edges[edge] = onto_parabola(start, end, Vec(midpoint));
+  }
+  return result;
+}
+
+std::optional<Mesh> tensor_product_mesh(const MeshedDomain &domain) {
+  const Polytopes polytopes = polytopes_of(domain);
+  const auto is_simplex = [&](const Vertices &cell) { return cell.size() == polytopes.dim + 1; };
+  if (!polytopes.curved_edges.empty() || std::ranges::any_of(domain.cells, is_simplex))
+    return std::nullopt;
+  Mesh mesh{polytopes.dim, {}, {}, static_cast<unsigned>(domain.vertices.size()), 1e-12};
+  for (std::size_t c = 0; c < domain.cells.size(); ++c) {
+    auto [cell, patch] = tensor_product_cell(polytopes, domain.cells[c], polytopes.cells[c]);
+    cell.patch = c;
+    mesh.cells.push_back(cell);
+    mesh.patches.push_back(std::move(patch));
+  }
+  return mesh;
+}
+
+} // namespace rhoflow

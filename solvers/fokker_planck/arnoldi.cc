@@ -1,0 +1,62 @@
+#include "solvers/fokker_planck/arnoldi.h"
+
+namespace rhoflow::conforming {
+
+Arnoldi::Arnoldi(const Resolvent &resolvent, Subspace subspace, unsigned max_size)
+    : resolvent(resolvent), subspace(subspace), basis(resolvent.generator.mass.size(), max_size),
+      products(Eigen::MatrixXd::Zero(max_size, max_size)) {}
+
+void Arnoldi::confine(Vector &u) const {
+  if (subspace.has_empty_exits)
+    u.tail(resolvent.generator.n_exits()).setZero();
+  if (subspace.has_zero_mass)
+    resolvent.generator.remove_mass(u);
+}
+
+Vector Arnoldi::image(const Vector &u) const {
+  Vector result = resolvent.solve(resolvent.shift * u);
+  if (!result.allFinite())
+    throw Stalled("a linear system is singular");
+  confine(result);
+  return result;
+}
+
+Vector Arnoldi::append(Vector u) {
+  const Generator &generator = resolvent.generator;
+  generator.level.budget.spend(1.0 * u.size() * n_vectors);
+  const auto known = basis.leftCols(n_vectors);
+  const double first_length = generator.norm(u);
+  Vector coordinates = Vector::Zero(n_vectors + 1);
+  // A second pass of Gram-Schmidt removes the round-off of the first.
+  for (int pass = 0; pass < 2 && n_vectors > 0; ++pass) {
+    const Vector overlap = known.transpose() * generator.mass.cwiseProduct(u);
+    u.noalias() -= known * overlap;
+    coordinates.head(n_vectors) += overlap;
+  }
+  confine(u);
+  const double length = generator.norm(u);
+  if (length > 1e-13 * first_length) {
+    coordinates[n_vectors] = length;
+    basis.col(n_vectors++) = u / length;
+  }
+  return coordinates;
+}
+
+void Arnoldi::add_start(Vector u) {
+  confine(u);
+  append(std::move(u));
+}
+
+bool Arnoldi::extend() {
+  if (is_exhausted() || n_vectors == basis.cols())
+    return false;
+  const Vector coordinates = append(image(basis.col(n_done)));
+  products.col(n_done++).head(coordinates.size()) = coordinates;
+  return true;
+}
+
+Vector Arnoldi::combine(const Vector &coordinates) const {
+  return basis.leftCols(coordinates.size()) * coordinates;
+}
+
+} // namespace rhoflow::conforming

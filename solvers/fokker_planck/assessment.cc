@@ -1,0 +1,213 @@
+#include "solvers/fokker_planck/assessment.h"
+
+#include <numeric>
+
+namespace rhoflow::conforming {
+namespace {
+
+double coefficient(const Space &space, const double *cell_values, const Line &line, unsigned k) {
+  double sum = 0;
+  for (unsigned i = 0; i < space.basis->size(); ++i)
+    sum += space.basis->to_legendre(k, i) * cell_values[line[i]];
+  return sum;
+}
+
+/// The last coefficient alone may vanish by symmetry.
+double tail_squared(const Space &space, const double *cell_values, const Line &line) {
+  const unsigned degree = space.basis->degree;
+  const double last = coefficient(space, cell_values, line, degree);
+  const double before = degree > 1 ? coefficient(space, cell_values, line, degree - 1) : 0;
+  return last * last + 0.04 * before * before;
+}
+
+std::vector<Vec> tails_of(const Space &space, const std::vector<double> &values) {
+  std::vector<Vec> tails(space.n_cells());
+  space.for_each_cell([&](std::size_t c) {
+    for (unsigned d = 0; d < space.dim; ++d) {
+      double sum = 0;
+      double total = 0;
+      for (unsigned index = 0; index < space.n_lines(); ++index) {
+        const Line line = space.line(d, index);
+        const double weight = space.weights[c * space.n_local + line[space.basis->degree / 2]];
+        sum += weight * tail_squared(space, &values[c * space.n_local], line);
+        total += weight;
+      }
+      tails[c][d] = std::sqrt(sum / total);
+    }
+  });
+  return tails;
+}
+
+template <class Term>
+double cell_integral(const Space &space, std::size_t cell, const Term &term) {
+  double sum = 0;
+  for (std::size_t point = cell * space.n_local; point < (cell + 1) * space.n_local; ++point)
+    sum += space.weights[point] * term(point);
+  return sum;
+}
+
+double largest_size(std::span<const double> values) {
+  return std::abs(std::ranges::max(values, {}, [](double x) { return std::abs(x); }));
+}
+
+} // namespace
+
+Assessment::Assessment(const Level &level)
+    : excess(level.space->n_cells()), level(level),
+      tolerance(std::max(level.model.problem.tolerance.value, least_tolerance)) {}
+
+/// An integral's error is a product of the errors in the state and in its adjoint, so about the
+/// square of the first.
+std::vector<Vec> Assessment::smoothness_excess(const Generator &generator,
+                                               const std::vector<double> &values,
+                                               const Tails &tails, double depth) const {
+  const Space &space = *generator.space;
+  double square = 0;
+  for (std::size_t point = 0; point < values.size(); ++point)
+    square += space.weights[point] * values[point] * values[point];
+  const double peak = largest_size(values);
+  std::vector<Vec> found(space.n_cells());
+  for (std::size_t c = 0; c < space.n_cells() && square > 0; ++c) {
+    const double volume = cell_integral(space, c, [](std::size_t) { return 1.0; });
+    const double height = largest_size({&values[c * space.n_local], space.n_local}) / peak;
+    // The symmetric form turns any error into a leak; the other only errors on the barrier.
+    const double boost =
+        generator.is_symmetric() ? 1 / depth : std::pow(std::max(height, depth), -2);
+    for (unsigned d = 0; d < space.dim; ++d)
+      found[c][d] = boost * volume * tails[c][d] * tails[c][d] / (square * tolerance);
+  }
+  return found;
+}
+
+void Assessment::add_probe(const Generator &generator, const std::vector<double> &values,
+                           const Location &at, double allowed, Vec &cell_excess) const {
+  const Space &space = *generator.space;
+  const std::size_t first = at.cell * space.n_local;
+  const auto shapes = shape_values(space, at.reference);
+  const std::size_t nearest = first + (std::ranges::max_element(shapes) - shapes.begin());
+  const double factor = generator.is_symmetric() ? generator.ground[space.node_of[nearest]] : 1;
+  for (unsigned d = 0; d < space.dim; ++d) {
+    double tail = 0;
+    for (unsigned index = 0; index < space.n_lines(); ++index) {
+      const Line line = space.line(d, index);
+      double share = 0;
+      for (unsigned i = 0; i < space.basis->size(); ++i)
+        share += shapes[line[i]];
+      tail += share * std::sqrt(tail_squared(space, &values[first], line));
+    }
+    // The error vanishes to leading order on the cell's faces.
+    const double inside = std::min(at.reference[d], 1 - at.reference[d]) * space.basis->stiffness;
+    cell_excess[d] += std::pow(0.3 * std::min(1.0, inside) * factor * tail / allowed, 2);
+  }
+}
+
+void Assessment::add_negative_mass(const Space &space, const std::vector<double> &density,
+                                   const Tails &tails, std::vector<Vec> &found) {
+  const double total = negative_mass(space, density);
+  worst_negative_mass = std::max(worst_negative_mass, total);
+  for (std::size_t c = 0; c < space.n_cells(); ++c) {
+    const double own =
+        cell_integral(space, c, [&](std::size_t p) { return std::max(0.0, -density[p]); });
+    // Only the finer level of a pair has to meet the bound.
+    for (unsigned d = 0; d < space.dim && own > 0 && norm(tails[c]) > 0; ++d)
+      found[c][d] += 0.1 * own * total * std::pow(tails[c][d] / (norm(tails[c]) * tolerance), 2);
+  }
+}
+
+void Assessment::add_leaks(const Space &space, const std::vector<double> &values,
+                           const std::function<double(std::size_t, double)> &worth) {
+  std::array<double, 6> found{};
+  space.for_each_wall_face([&](std::size_t cell, unsigned face, int wall) {
+    if (!is_truncation(wall))
+      return;
+    const double *const own = &values[cell * space.n_local];
+    const auto on_face = space.face_points(cell, face);
+    for (unsigned index = 0; index < on_face.size(); ++index) {
+      const auto &[point, area] = on_face[index];
+      // Wiggles are not mass. A pile against the wall is, even if the cell does not resolve it.
+      const Line line = space.line(face / 2, index);
+      const double noise =
+          2 * std::sqrt((2 * space.basis->degree + 1) * tail_squared(space, own, line));
+      const double mean = coefficient(space, own, line, 0);
+      const double rise = (face % 2 == 1 ? 1 : -1) * coefficient(space, own, line, 1);
+      const double trend = mean * rise > 0 && std::abs(mean) > 0.02 * noise ? std::abs(mean) : 0;
+      const double signal = std::max({std::abs(values[point]) - noise, trend, 0.0});
+      // The tail beyond is taken to be as long as the slowest that has a variance.
+      const double length = 0.1 * level.box_widths[truncated_side(wall) / 2];
+      found[truncated_side(wall)] += norm(area) * length * worth(point, signal) / tolerance;
+    }
+  });
+  std::ranges::transform(leak, found, leak.begin(),
+                         [](double a, double b) { return std::max(a, b); });
+}
+
+void Assessment::keep_worst(const std::vector<Vec> &found, double weight) {
+  for (std::size_t c = 0; c < found.size(); ++c)
+    for (unsigned d = 0; d < 3; ++d)
+      excess[c][d] = std::max(excess[c][d], weight * found[c][d]);
+}
+
+void Assessment::add_density(const Generator &generator, const Vector &u,
+                             const Interest &interest) {
+  const Space &space = *generator.space;
+  level.budget.spend(20.0 * space.n_points());
+  const auto values = generator.unknown_at_points(u);
+  const auto density = generator.density_at_points(u);
+  const Tails tails = tails_of(space, values);
+  const double mass = generator.masses_of(u).head(space.n_nodes).lpNorm<1>();
+  std::vector<Vec> found = smoothness_excess(generator, values, tails, interest.depth);
+  for (Vec &cell_excess : found)
+    cell_excess = std::min(mass, 1.0) * cell_excess;
+  const double allowed = Tolerance{tolerance}.allowed(0, largest_size(density) / mass);
+  for (const auto &at : interest.probes)
+    if (at)
+      add_probe(generator, values, *at, allowed, found[at->cell]);
+  if (interest.is_reported)
+    add_negative_mass(space, density, tails, found);
+  keep_worst(found, interest.weight);
+
+  const auto averages = level.model.averages(space.points, 0);
+  std::vector<double> scales;
+  for (const Samples &formula : averages) {
+    double size = 0;
+    double square = 0;
+    for (std::size_t point = 0; point < density.size(); ++point) {
+      const double term = space.weights[point] * std::abs(density[point] * formula[point]);
+      size += term;
+      square += term * std::abs(formula[point]);
+    }
+    const double own = std::max(size / mass, 1e-4 * square / size);
+    scales.push_back(size > tolerance * square / size ? Tolerance{1}.allowed(size, own) : infinity);
+  }
+  add_leaks(space, values, [&](std::size_t point, double value) {
+    double worth = 1;
+    for (std::size_t k = 0; k < averages.size(); ++k)
+      worth = std::max(worth, std::abs(averages[k][point]) / scales[k]);
+    return worth * value * (generator.is_symmetric() ? generator.ground[space.node_of[point]] : 1);
+  });
+}
+
+void Assessment::add_mode(const Generator &generator, const Vector &shape, double depth,
+                          bool must_fit_box) {
+  const Space &space = *generator.space;
+  const auto values = generator.unknown_at_points(shape);
+  // A rate is an energy, which weighs the error's slope.
+  keep_worst(smoothness_excess(generator, values, tails_of(space, values), depth), 3);
+  if (!must_fit_box)
+    return;
+  const double size = generator.mass.dot(shape.cwiseAbs());
+  add_leaks(space, values, [&](std::size_t, double value) {
+    return generator.is_symmetric() ? 5 * value * value : 30 * value / size;
+  });
+}
+
+double Assessment::total_excess() const {
+  const Vec sum = std::reduce(excess.begin(), excess.end());
+  return sum[0] + sum[1] + sum[2];
+}
+
+double Assessment::total_leak() const {
+  return std::reduce(leak.begin(), leak.end());
+}
+
+} // namespace rhoflow::conforming

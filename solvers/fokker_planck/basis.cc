@@ -1,0 +1,109 @@
+#include "solvers/fokker_planck/basis.h"
+
+#include <deal.II/base/polynomial.h>
+#include <deal.II/base/quadrature_lib.h>
+
+#include <mutex>
+
+namespace rhoflow::conforming {
+namespace {
+
+/// Power iteration on the diagonal mass matrix's inverse times the stiffness matrix.
+double largest_eigenvalue(const LobattoBasis &basis) {
+  const std::array forward{basis.derivative};
+  const std::array backward{basis.derivative.transposed()};
+  std::vector<double> mode(basis.size());
+  mode[0] = 1;
+  double growth = 0;
+  for (int iteration = 0; iteration < 40; ++iteration) {
+    auto flux = transform(forward, mode);
+    std::ranges::transform(flux, basis.weights, flux.begin(), std::multiplies());
+    mode = transform(backward, flux);
+    growth = mode[0] / basis.weights[0];
+    for (unsigned i = 0; i < basis.size(); ++i)
+      mode[i] /= basis.weights[i] * growth;
+  }
+  return growth;
+}
+
+LobattoBasis make_basis(unsigned degree) {
+  const unsigned n = degree + 1;
+  const dealii::QGaussLobatto<1> rule(n);
+  const auto lagrange = dealii::Polynomials::generate_complete_Lagrange_basis(rule.get_points());
+  LobattoBasis basis{degree, {}, rule.get_weights(), {n, n, {}}, {n, n, {}}};
+  for (unsigned row = 0; row < n; ++row) {
+    basis.nodes.push_back(rule.point(row)[0]);
+    std::vector<double> value_and_slope(2);
+    double sum = 0;
+    for (const auto &polynomial : lagrange) {
+      polynomial.value(basis.nodes[row], value_and_slope);
+      sum += basis.derivative.entries.emplace_back(value_and_slope[1]);
+    }
+    // Mass is conserved because a constant has no slope.
+    basis.derivative.entries[row * n + row] -= sum;
+
+    const dealii::Polynomials::Legendre legendre(row);
+    // The rule integrates the square of every polynomial exactly but that of the last.
+    const double square = row < degree ? 1 : 2 + 1.0 / degree;
+    for (unsigned q = 0; q < n; ++q)
+      basis.to_legendre.entries.push_back(legendre.value(rule.point(q)[0]) * rule.weight(q) /
+                                          square);
+  }
+  basis.stiffness = largest_eigenvalue(basis);
+  return basis;
+}
+
+} // namespace
+
+LineMatrix LineMatrix::transposed() const {
+  LineMatrix result{n_columns, n_rows, {}};
+  for (unsigned column = 0; column < n_columns; ++column)
+    for (unsigned row = 0; row < n_rows; ++row)
+      result.entries.push_back((*this)(row, column));
+  return result;
+}
+
+LineMatrix LobattoBasis::values_at(std::span<const double> points) const {
+  LineMatrix values{static_cast<unsigned>(points.size()), size(), {}};
+  for (const double x : points) {
+    // The barycentric formula. On Lobatto nodes its weights are ± the roots of the rule's.
+    const std::size_t first = values.entries.size();
+    double sum = 0;
+    for (unsigned i = 0; i < size(); ++i) {
+      const double gap = x == nodes[i] ? 1e-200 : x - nodes[i];
+      sum += values.entries.emplace_back((i % 2 == 0 ? 1 : -1) * std::sqrt(weights[i]) / gap);
+    }
+    for (unsigned i = 0; i < size(); ++i) {
+      double &value = values.entries[first + i];
+      value = std::abs(value) < 1e-100 * std::abs(sum) ? 0 : value / sum;
+    }
+  }
+  return values;
+}
+
+const LobattoBasis &lobatto_basis(unsigned degree) {
+  static std::array<LobattoBasis, max_degree + 5> bases;
+  static std::array<std::once_flag, bases.size()> made;
+  std::call_once(made.at(degree), [&] { bases[degree] = make_basis(degree); });
+  return bases[degree];
+}
+
+std::vector<double> transform(std::span<const LineMatrix> matrices,
+                              std::span<const double> values) {
+  // Each pass turns the fastest axis into the slowest, so after all of them the order is back.
+  std::vector<double> from(values.begin(), values.end());
+  for (const LineMatrix &matrix : matrices) {
+    const std::size_t n_lines = from.size() / matrix.n_columns;
+    std::vector<double> to(n_lines * matrix.n_rows);
+    for (unsigned row = 0; row < matrix.n_rows; ++row)
+      for (unsigned column = 0; column < matrix.n_columns; ++column) {
+        const double factor = matrix(row, column);
+        for (std::size_t line = 0; line < n_lines; ++line)
+          to[row * n_lines + line] += factor * from[line * matrix.n_columns + column];
+      }
+    from = std::move(to);
+  }
+  return from;
+}
+
+} // namespace rhoflow::conforming

@@ -1,0 +1,193 @@
+#include "solvers/fokker_planck/coefficients.h"
+
+#include "solvers/problem/input_error.h"
+
+#include <fmt/format.h>
+
+namespace rhoflow::conforming {
+namespace {
+
+[[noreturn]] void refuse_diffusion(const Space &space, std::size_t point, std::string_view fault) {
+  const Vec x = space.position(point);
+  throw InputError(keys::diffusion,
+                   fmt::format("at ({:.6g}) the diffusion {}",
+                               fmt::join(std::span(x).first(space.dim), ", "), fault));
+}
+
+void require_semi_definite(const Coefficients &coefficients, const Space &space,
+                           std::size_t point) {
+  const double trace = coefficients.diffusion_trace(point);
+  Triad tensor;
+  for (unsigned d = 0; d < space.dim; ++d)
+    tensor[d] = (trace > 0 ? 1 / trace : 1) * coefficients.diffuse(point, Vec::unit(d));
+  constexpr double round_off = 1e-10;
+  bool is_valid = trace >= 0 && tensor.determinant() >= -round_off;
+  for (unsigned i = 0; i < space.dim; ++i)
+    for (unsigned j = 0; j < i; ++j) {
+      if (std::abs(tensor[i][j] - tensor[j][i]) > round_off)
+        refuse_diffusion(space, point, "is not symmetric");
+      is_valid =
+          is_valid && tensor[i][i] * tensor[j][j] - tensor[i][j] * tensor[j][i] >= -round_off;
+    }
+  if (!is_valid || std::min({tensor[0][0], tensor[1][1], tensor[2][2]}) < -round_off)
+    refuse_diffusion(space, point,
+                     space.dim == 1 ? "is negative" : "is not positive semi-definite");
+}
+
+/// The normal of the face of a cell through a point on which `other` is across.
+Vec shared_normal(const Space &space, std::size_t point, std::size_t other) {
+  const std::size_t cell = point / space.n_local;
+  const auto across =
+      std::span(space.node_of).subspan(other / space.n_local * space.n_local, space.n_local);
+  for (unsigned face = 0; face < 2 * space.dim; ++face) {
+    const auto on_face = space.face_points(cell, face);
+    const auto own = std::ranges::find(on_face, point, &FacePoint::point);
+    const auto is_shared = [&](const FacePoint &p) {
+      return std::ranges::find(across, space.node_of[p.point]) != across.end();
+    };
+    if (own != on_face.end() && std::ranges::all_of(on_face, is_shared))
+      return normalized(own->area);
+  }
+  return {};
+}
+
+/// The factors that make D n ρ continuous among the points of one node.
+void balance_node(const Coefficients &coefficients, const Space &space,
+                  const std::vector<std::size_t> &points, std::vector<double> &factors) {
+  std::vector<std::size_t> settled{points[0]};
+  for (std::size_t k = 0; k < settled.size(); ++k)
+    for (const std::size_t point : points) {
+      if (std::ranges::count(settled, point) > 0)
+        continue;
+      const Vec normal = shared_normal(space, settled[k], point);
+      if (norm(normal) == 0)
+        continue;
+      const Vec known = factors[settled[k]] * coefficients.diffuse(settled[k], normal);
+      const Vec own = coefficients.diffuse(point, normal);
+      settled.push_back(point);
+      if (norm(known) + norm(own) == 0)
+        continue;
+      factors[point] = dot(known, normal) / dot(own, normal);
+      if (!(factors[point] > 1e-9 && factors[point] < 1e9))
+        refuse_diffusion(space, point, "jumps to zero, where mass would gather on the interface");
+      if (norm(known - factors[point] * own) > 1e-7 * norm(known))
+        refuse_diffusion(space, point,
+                         "jumps in a way that drives a current within the interface; rhoflow "
+                         "needs D n to keep its direction across an interface with normal n");
+    }
+}
+
+std::vector<double> balance_jumps(const Coefficients &coefficients, const Space &space) {
+  std::vector<std::size_t> first_point(space.n_nodes, -1);
+  std::map<unsigned, std::vector<std::size_t>> on_jump;
+  for (std::size_t point = 0; point < space.n_points(); ++point) {
+    std::size_t &first = first_point[space.node_of[point]];
+    first = std::min(first, point);
+    // The inner neighbour's value sets the scale, since D may also fall to zero without a jump.
+    const std::size_t middle = point / space.n_local * space.n_local + space.n_local / 2;
+    const double scale = coefficients.diffusion_trace(point) + coefficients.diffusion_trace(middle);
+    for (const Samples &entry : coefficients.diffusion)
+      if (std::abs(entry[point] - entry[first]) > 1e-8 * scale)
+        on_jump[space.node_of[point]];
+  }
+  for (std::size_t point = 0; point < space.n_points(); ++point)
+    if (const auto node = on_jump.find(space.node_of[point]); node != on_jump.end())
+      node->second.push_back(point);
+  std::vector<double> factors(space.n_points(), 1.0);
+  for (const auto &[node, points] : on_jump)
+    balance_node(coefficients, space, points, factors);
+  return factors;
+}
+
+/// The slope of the interpolated potential moves smoothly with a kink inside a cell, and keeps
+/// the right drop in potential across it. Samples of the exact slope do neither.
+std::vector<Samples> smoothed_velocity(const Model &model, const Space &space, double time) {
+  const Samples sampled = model.potential(space.points, time)[0];
+  std::vector<double> potential(space.n_points());
+  for (std::size_t point = 0; point < potential.size(); ++point)
+    potential[point] = sampled[point];
+  Columns slope = gradient_at_points(space, potential);
+  std::vector<Samples> velocity = model.force(space.points, time);
+  for (unsigned d = 0; d < space.dim; ++d) {
+    for (std::size_t point = 0; point < potential.size(); ++point)
+      slope[d][point] = velocity[d][point] - slope[d][point];
+    velocity[d] = std::move(slope[d]);
+  }
+  return velocity;
+}
+
+} // namespace
+
+Coefficients::Coefficients(const Level &level, const Space &space, double time)
+    : dim(space.dim), diffusion(level.model.diffusion(space.points, time)) {
+  const Model &model = level.model;
+  const bool varies = !std::ranges::all_of(model.problem.diffusion, &Formula::is_constant);
+  for (std::size_t point = 0; point < (varies ? space.n_points() : 1); ++point)
+    require_semi_definite(*this, space, point);
+  try {
+    velocity = level.has_unfitted_interfaces ? smoothed_velocity(model, space, time)
+                                             : model.velocity(space.points, time);
+  } catch (const InputError &) {
+    // The force is to blame if it fails by itself.
+    model.force(space.points, time);
+    throw;
+  }
+  if (model.diffusion_may_jump && level.has_unfitted_interfaces)
+    throw InputError(keys::diffusion,
+                     "the diffusion may jump only if the mesh can follow all interfaces, which it "
+                     "cannot if they move in two or three dimensions, or meet in one");
+  if (model.diffusion_may_jump)
+    jump_factors = balance_jumps(*this, space);
+}
+
+Vec Coefficients::velocity_at(std::size_t point) const {
+  Vec result;
+  for (unsigned d = 0; d < dim; ++d)
+    result[d] = velocity[d][point];
+  return result;
+}
+
+Vec Coefficients::diffuse(std::size_t point, const Vec &direction) const {
+  Vec result;
+  for (unsigned i = 0; i < dim; ++i)
+    for (unsigned j = 0; j < dim; ++j)
+      result[i] += diffusion[i * dim + j][point] * direction[j];
+  return result;
+}
+
+double Coefficients::diffusion_trace(std::size_t point) const {
+  double trace = 0;
+  for (unsigned d = 0; d < dim; ++d)
+    trace += diffusion[d * dim + d][point];
+  return trace;
+}
+
+Columns gradient_at_points(const Space &space, std::span<const double> values) {
+  Columns gradient(space.dim, std::vector<double>(space.n_points()));
+  const unsigned n = space.basis->size();
+  space.for_each_cell([&](std::size_t c) {
+    const double *const own = &values[c * space.n_local];
+    std::vector<Vec> slopes(space.n_local);
+    for (unsigned d = 0; d < space.dim; ++d)
+      for (unsigned index = 0; index < space.n_lines(); ++index) {
+        const Line line = space.line(d, index);
+        for (unsigned i = 0; i < n; ++i) {
+          double sum = 0;
+          for (unsigned k = 0; k < n; ++k)
+            sum += space.basis->derivative(i, k) * own[line[k]];
+          slopes[line[i]][d] = sum;
+        }
+      }
+    Triad gradients;
+    for (unsigned q = 0; q < space.n_local; ++q) {
+      if (q == 0 || !space.is_affine(c))
+        gradients = space.tangents(c, q).dual();
+      const Vec physical = gradients.combine(slopes[q]);
+      for (unsigned d = 0; d < space.dim; ++d)
+        gradient[d][c * space.n_local + q] = physical[d];
+    }
+  });
+  return gradient;
+}
+
+} // namespace rhoflow::conforming

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "solvers/fokker_planck/level.h"
+
+namespace rhoflow::conforming {
+
+/// v and D in the current J = v ρ - D ∇ρ, at each point of a space, as seen from within its cell.
+struct Coefficients {
+  /// Throws an `InputError` unless D is symmetric and positive semi-definite.
+  Coefficients(const Level &level, const Space &space, double time);
+
+  Vec velocity_at(std::size_t point) const;
+  /// D times a direction.
+  Vec diffuse(std::size_t point, const Vec &direction) const;
+  double diffusion_trace(std::size_t point) const;
+
+  unsigned dim;
+  std::vector<Samples> velocity;
+  std::vector<Samples> diffusion;
+  /// Where D jumps, (n·D n) ρ is continuous, so ρ is this factor times the node's unknown. Empty if
+  /// D cannot jump.
+  std::vector<double> jump_factors;
+};
+
+/// The gradient of the polynomial through a value at each point.
+Columns gradient_at_points(const Space &space, std::span<const double> values);
+
+} // namespace rhoflow::conforming

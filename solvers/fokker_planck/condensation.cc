@@ -1,0 +1,338 @@
+#include "solvers/fokker_planck/condensation.h"
+
+#include "solvers/formula/simd.h"
+#include "solvers/numerics/parallel.h"
+
+#include <cblas.h>
+#include <f77blas.h>
+
+#include <numeric>
+#include <unordered_map>
+
+namespace rhoflow::conforming {
+namespace {
+
+using Front = Dissection::Front;
+
+/// Halves groups of cells where few faces are cut.
+class Bisector {
+public:
+  explicit Bisector(const Mesh &mesh) : neighbours(mesh.cells.size()), side(mesh.cells.size()) {
+    std::unordered_map<EntityKey, unsigned, EntityHash> first_cell;
+    for (unsigned c = 0; c < mesh.cells.size(); ++c) {
+      centres.push_back(mesh.map(mesh.cells[c], {0.5, 0.5, 0.5}).position);
+      for (unsigned face = 0; face < 2 * mesh.dim; ++face) {
+        const auto key = face_key(mesh.dim, mesh.cells[c], face);
+        if (const unsigned other = first_cell.try_emplace(key, c).first->second; other != c) {
+          neighbours[c].push_back(other);
+          neighbours[other].push_back(c);
+        }
+      }
+    }
+    const Triad grid_axes = mesh.map(mesh.cells[0], {0.5, 0.5, 0.5}).tangents.dual();
+    for (unsigned d = 0; d < mesh.dim; ++d) {
+      directions.push_back(grid_axes[d]);
+      if (std::ranges::count(grid_axes[d], 0.0) < 2)
+        directions.push_back(Vec::unit(d));
+    }
+  }
+
+  /// Reorders the cells, and returns how many of them form the first half.
+  std::size_t split(std::span<unsigned> cells) {
+    std::pair<double, std::size_t> best{infinity, 1};
+    std::vector<unsigned> order(cells.begin(), cells.end());
+    for (const Vec &direction : directions) {
+      std::ranges::sort(order, {}, [&](unsigned c) { return dot(direction, centres[c]); });
+      if (const auto cut = cheapest_cut(order); cut.first < best.first) {
+        best = cut;
+        std::ranges::copy(order, cells.begin());
+      }
+    }
+    return best.second;
+  }
+
+private:
+  std::vector<Vec> centres;
+  std::vector<Vec> directions;
+  std::vector<std::vector<unsigned>> neighbours;
+  std::vector<int> side; ///< 1 before the cut, -1 after it, 0 outside the group.
+
+  std::pair<double, std::size_t> cheapest_cut(const std::vector<unsigned> &order) {
+    for (const unsigned c : order)
+      side[c] = -1;
+    std::pair<double, std::size_t> best{infinity, 1};
+    int n_cut = 0;
+    for (std::size_t n = 1; n < order.size(); ++n) {
+      for (const unsigned other : neighbours[order[n - 1]])
+        n_cut -= side[other];
+      side[order[n - 1]] = 1;
+      if (5 * std::min(n, order.size() - n) >= order.size() - 1)
+        best = std::min(best, {(n_cut + 0.1) / (1.0 * n * (order.size() - n)), n});
+    }
+    for (const unsigned c : order)
+      side[c] = 0;
+    return best;
+  }
+};
+
+class FrontBuilder {
+public:
+  FrontBuilder(const Space &space, Dissection &dissection)
+      : space(space), dissection(dissection), bisector(space.mesh), n_users(space.n_nodes),
+        n_seen(space.n_nodes), place(space.n_nodes) {
+    for (const unsigned node : space.node_of)
+      ++n_users[node];
+  }
+
+  /// Nodes, each with the number of its cells that lie in a group.
+  using Rim = std::vector<std::pair<unsigned, unsigned>>;
+
+  Rim add_fronts(std::span<unsigned> cells) {
+    Front front;
+    std::array<Rim, 2> parts;
+    if (cells.size() == 1) {
+      front.cell = cells[0];
+      for (unsigned q = 0; q < space.n_local; ++q)
+        parts[0].emplace_back(space.node_of[front.cell * space.n_local + q], 1);
+    } else {
+      const std::size_t half = bisector.split(cells);
+      for (const unsigned k : {0, 1}) {
+        parts[k] = add_fronts(k == 0 ? cells.first(half) : cells.subspan(half));
+        front.children.push_back(dissection.fronts.size() - 1);
+        front.n_entries += dissection.fronts.back().n_entries;
+      }
+    }
+    Rim rim = merge(parts, front);
+    const double n = front.nodes.size();
+    const double left = front.n_remaining();
+    front.n_entries += n * n - left * left;
+    dissection.n_operations += 2 * (n * n * n - left * left * left) / 3;
+    if (!dissection.fronts.empty())
+      front.offset = dissection.fronts.back().offset + dissection.fronts.back().nodes.size();
+    dissection.fronts.push_back(std::move(front));
+    return rim;
+  }
+
+private:
+  const Space &space;
+  Dissection &dissection;
+  Bisector bisector;
+  std::vector<unsigned> n_users;
+  std::vector<unsigned> n_seen;
+  std::vector<unsigned> place;
+
+  Rim merge(const std::array<Rim, 2> &parts, Front &front) {
+    for (const Rim &part : parts)
+      for (const auto &[node, count] : part)
+        if ((n_seen[node] += count) == count)
+          front.nodes.push_back(node);
+    const auto remaining = std::ranges::stable_partition(
+        front.nodes, [&](unsigned node) { return n_seen[node] == n_users[node]; });
+    front.n_eliminated = front.nodes.size() - remaining.size();
+    Rim rim;
+    for (const unsigned node : remaining)
+      rim.emplace_back(node, n_seen[node]);
+    for (unsigned i = 0; i < front.nodes.size(); ++i) {
+      place[front.nodes[i]] = i;
+      n_seen[front.nodes[i]] = 0;
+    }
+    for (const unsigned k : {0, 1})
+      for (const auto &entry : parts[k])
+        front.places[k].push_back(place[entry.first]);
+    return rim;
+  }
+};
+
+/// Calls `visit(k)` for each child k, on separate threads if they hold enough work.
+template <class Visit>
+void for_each_child(const Front &front, double least_entries, const Visit &visit) {
+  if (front.n_entries > least_entries)
+    parallel_for(front.children.size(), visit);
+  else
+    for (std::size_t k = 0; k < front.children.size(); ++k)
+      visit(k);
+}
+
+// Most fronts are too small to pay for a call to BLAS, which takes a lock.
+void subtract_multiple(double *from, double factor, const double *values, std::size_t n) {
+#pragma omp simd
+  for (std::size_t i = 0; i < n; ++i)
+    from[i] -= factor * values[i];
+}
+
+double inner_product(const double *a, const double *b, std::size_t n) {
+  double sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (std::size_t i = 0; i < n; ++i)
+    sum += a[i] * b[i];
+  return sum;
+}
+
+constexpr double entries_worth_a_thread = 60'000;
+constexpr std::size_t block_size = 256;
+
+} // namespace
+
+Dissection::Dissection(const Space &space) {
+  std::vector<unsigned> cells(space.n_cells());
+  std::iota(cells.begin(), cells.end(), 0);
+  FrontBuilder(space, *this).add_fronts(cells);
+}
+
+Condensation::Condensation(const Dissection &dissection, const CellMatrix &cell_matrix,
+                           std::span<const double> diagonal, bool is_positive_definite)
+    : dissection(dissection), is_cholesky(is_positive_definite), factors(dissection.fronts.size()) {
+  factor(factors.size() - 1, cell_matrix, diagonal);
+}
+
+/// Returns the front's matrix, whose last rows and columns then hold the Schur complement.
+std::vector<double> Condensation::factor(unsigned index, const CellMatrix &cell_matrix,
+                                         std::span<const double> diagonal) {
+  const Front &front = dissection.fronts[index];
+  const std::size_t n = front.nodes.size();
+  std::array<std::vector<double>, 2> parts;
+  for_each_child(front, entries_worth_a_thread, [&](std::size_t k) {
+    parts[k] = factor(front.children[k], cell_matrix, diagonal);
+  });
+  if (front.children.empty()) {
+    parts[0].resize(n * n);
+    cell_matrix(front.cell, parts[0]);
+  }
+
+  std::vector<double> matrix(n * n);
+  for (const unsigned k : {0, 1}) {
+    const auto &places = front.places[k];
+    const std::size_t skipped =
+        k < front.children.size() ? dissection.fronts[front.children[k]].n_eliminated : 0;
+    for (std::size_t j = 0; j < places.size(); ++j) {
+      const double *column = &parts[k][(skipped + j) * (skipped + places.size()) + skipped];
+      const std::size_t to = places[j];
+      if (is_cholesky)
+        for (std::size_t i = j; i < places.size(); ++i)
+          matrix[std::min<std::size_t>(to, places[i]) * n + std::max<std::size_t>(to, places[i])] +=
+              column[i];
+      else
+        for (std::size_t i = 0; i < places.size(); ++i)
+          matrix[to * n + places[i]] += column[i];
+    }
+    parts[k] = {};
+  }
+  for (std::size_t i = 0; i < front.n_eliminated; ++i)
+    matrix[i * n + i] += diagonal[front.nodes[i]];
+  if (front.n_eliminated > 0)
+    eliminate(index, matrix);
+  return matrix;
+}
+
+void Condensation::eliminate(unsigned index, std::vector<double> &matrix) {
+  const Front &front = dissection.fronts[index];
+  Factors &own = factors[index];
+  int n = front.nodes.size();
+  int e = front.n_eliminated;
+  const int r = n - e;
+  double *const a = matrix.data();
+  double *const b = a + std::size_t{front.n_eliminated} * n;
+  int status = 0;
+  if (is_cholesky) {
+    char lower = 'L';
+    dpotrf_(&lower, &e, a, &n, &status);
+  } else {
+    own.pivots.resize(e);
+    dgetrf_(&e, &e, a, &n, own.pivots.data(), &status);
+  }
+  if (status != 0)
+    a[0] = std::nan("");
+
+  for_each_chunk(r, block_size, [&](const Chunk &rows) {
+    cblas_dtrsm(CblasColMajor, CblasRight, is_cholesky ? CblasLower : CblasUpper,
+                is_cholesky ? CblasTrans : CblasNoTrans, CblasNonUnit, rows.size, e, 1, a, n,
+                a + e + rows.first, n);
+  });
+  own.upper_right.resize(is_cholesky ? 0 : std::size_t{front.n_eliminated} * r);
+  for_each_chunk(r, block_size, [&](const Chunk &columns) {
+    double *const top = b + columns.first * n;
+    const int size = columns.size;
+    if (is_cholesky) {
+      const double *const rows = a + e + columns.first;
+      double *const corner = top + e + columns.first;
+      cblas_dsyrk(CblasColMajor, CblasLower, CblasNoTrans, size, e, -1, rows, n, 1, corner, n);
+      cblas_dgemm(CblasColMajor, CblasNoTrans, CblasTrans, r - columns.first - size, size, e, -1,
+                  rows + size, n, rows, n, 1, corner + size, n);
+      return;
+    }
+    double *const kept = &own.upper_right[columns.first * e];
+    for (std::size_t j = 0; j < columns.size; ++j) {
+      std::copy_n(top + j * n, e, kept + j * e);
+      for (int i = 0; i < e; ++i)
+        std::swap(kept[j * e + i], kept[j * e + own.pivots[i] - 1]);
+    }
+    cblas_dtrsm(CblasColMajor, CblasLeft, CblasLower, CblasNoTrans, CblasUnit, e, size, 1, a, n,
+                kept, e);
+    cblas_dgemm(CblasColMajor, CblasNoTrans, CblasNoTrans, r, size, e, -1, a + e, n, kept, e, 1,
+                top + e, n);
+  });
+  own.left.assign(a, b);
+}
+
+void Condensation::solve(std::span<double> values) const {
+  const Front &root = dissection.fronts.back();
+  std::vector<double> work(root.offset + root.nodes.size());
+  forward(factors.size() - 1, values, work);
+  backward(factors.size() - 1, values, work);
+}
+
+void Condensation::forward(unsigned index, std::span<const double> values,
+                           std::span<double> work) const {
+  const Front &front = dissection.fronts[index];
+  const Factors &own = factors[index];
+  for_each_child(front, 4 * entries_worth_a_thread,
+                 [&](std::size_t k) { forward(front.children[k], values, work); });
+  double *const x = work.data() + front.offset;
+  for (std::size_t k = 0; k < front.children.size(); ++k) {
+    const Front &child = dissection.fronts[front.children[k]];
+    for (std::size_t i = 0; i < child.n_remaining(); ++i)
+      x[front.places[k][i]] += work[child.offset + child.n_eliminated + i];
+  }
+  const std::size_t n = front.nodes.size();
+  const std::size_t e = front.n_eliminated;
+  for (std::size_t i = 0; i < e; ++i)
+    x[i] += values[front.nodes[i]];
+  for (std::size_t i = 0; i < own.pivots.size(); ++i)
+    std::swap(x[i], x[own.pivots[i] - 1]);
+  simd::dispatch([&](auto) {
+    for (std::size_t j = 0; j < e; ++j) {
+      const double *const column = &own.left[j * n];
+      if (is_cholesky)
+        x[j] /= column[j];
+      subtract_multiple(x + j + 1, x[j], column + j + 1, n - j - 1);
+    }
+  });
+}
+
+void Condensation::backward(unsigned index, std::span<double> values,
+                            std::span<double> work) const {
+  const Front &front = dissection.fronts[index];
+  const Factors &own = factors[index];
+  double *const x = work.data() + front.offset;
+  const std::size_t n = front.nodes.size();
+  const std::size_t e = front.n_eliminated;
+  for (std::size_t i = e; i < n; ++i)
+    x[i] = values[front.nodes[i]];
+  simd::dispatch([&](auto) {
+    for (std::size_t j = e; j < n && !is_cholesky; ++j)
+      subtract_multiple(x, x[j], own.upper_right.data() + (j - e) * e, e);
+    for (std::size_t j = e; j-- > 0;) {
+      const double *const column = &own.left[j * n];
+      if (is_cholesky)
+        x[j] = (x[j] - inner_product(column + j + 1, x + j + 1, n - j - 1)) / column[j];
+      else
+        subtract_multiple(x, x[j] /= column[j], column, j);
+    }
+  });
+  for (std::size_t i = 0; i < e; ++i)
+    values[front.nodes[i]] = x[i];
+  for_each_child(front, 4 * entries_worth_a_thread,
+                 [&](std::size_t k) { backward(front.children[k], values, work); });
+}
+
+} // namespace rhoflow::conforming

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "solvers/fokker_planck/space.h"
+
+namespace rhoflow::conforming {
+
+/// The order in which a direct solver eliminates nodes: the inside of each cell first, then the
+/// faces between ever larger groups of cells. Spectral elements make every block dense.
+class Dissection {
+public:
+  explicit Dissection(const Space &space);
+
+  struct Front {
+    std::vector<unsigned> nodes; ///< The eliminated ones first.
+    unsigned n_eliminated = 0;
+    std::vector<unsigned> children; ///< None for a single cell.
+    std::size_t cell = 0;
+    /// For each child's remaining nodes, or for the cell's points: the place in `nodes`.
+    std::array<std::vector<unsigned>, 2> places;
+    std::size_t offset = 0; ///< Into a vector with a value for each node of each front.
+    double n_entries = 0;   ///< In the unsymmetric factors of this front and all below it.
+
+    unsigned n_remaining() const { return nodes.size() - n_eliminated; }
+  };
+
+  std::vector<Front> fronts; ///< Children come before their parent.
+  double n_operations = 0;   ///< For an unsymmetric factorisation.
+};
+
+/// The factors of a sum of cell matrices and a diagonal.
+class Condensation {
+public:
+  /// Fills a zeroed matrix, by columns, that couples the points of a cell.
+  using CellMatrix = std::function<void(std::size_t cell, std::span<double> matrix)>;
+
+  Condensation(const Dissection &dissection, const CellMatrix &cell_matrix,
+               std::span<const double> diagonal, bool is_positive_definite);
+
+  /// Overwrites a right-hand side, with a value for each node, by the solution.
+  void solve(std::span<double> values) const;
+
+private:
+  /// Of a front [A B; C D]: A's triangular factors, then C U⁻¹ under them, and L⁻¹ B.
+  struct Factors {
+    std::vector<double> left;
+    std::vector<double> upper_right;
+    std::vector<int> pivots;
+  };
+
+  const Dissection &dissection;
+  bool is_cholesky;
+  std::vector<Factors> factors;
+
+  std::vector<double> factor(unsigned index, const CellMatrix &cell_matrix,
+                             std::span<const double> diagonal);
+  void eliminate(unsigned index, std::vector<double> &matrix);
+  void forward(unsigned index, std::span<const double> values, std::span<double> work) const;
+  void backward(unsigned index, std::span<double> values, std::span<double> work) const;
+};
+
+} // namespace rhoflow::conforming

@@ -1,0 +1,258 @@
+#include "solvers/fokker_planck/fields.h"
+
+#include "solvers/fokker_planck/resolvent.h"
+#include "solvers/formula/switches.h"
+
+#include <fmt/core.h>
+
+#include <unordered_map>
+
+namespace rhoflow::conforming {
+namespace {
+
+/// Numbers the smooth pieces of the dynamics from 1, and gives each cell's.
+std::vector<unsigned> region_numbers(const Model &model, const Space &space, double time) {
+  std::vector<Formula> sides;
+  for (const Formula &formula : model.dynamics())
+    for (const Switch &one : switching_functions(formula))
+      sides.push_back(
+          Formula::apply(one.at_integers ? Operation::floor : Operation::sign, {one.function}));
+  Columns centres(space.dim);
+  for (const Cell &cell : space.mesh.cells)
+    for (unsigned d = 0; d < space.dim; ++d)
+      centres[d].push_back(space.mesh.map(cell, {0.5, 0.5, 0.5}).position[d]);
+  const auto samples = Sampler(sides, keys::potential)(centres, time);
+  std::map<std::vector<double>, unsigned> numbers;
+  std::vector<unsigned> regions;
+  for (std::size_t c = 0; c < space.n_cells(); ++c) {
+    std::vector<double> pattern;
+    pattern.reserve(samples.size());
+    for (const Samples &side : samples)
+      pattern.push_back(side[c]);
+    regions.push_back(numbers.try_emplace(pattern, numbers.size() + 1).first->second);
+  }
+  return regions;
+}
+
+/// The integral of |[n·J]| over the faces between regions.
+double current_jump(const Space &space, const Columns &current,
+                    const std::vector<unsigned> &regions) {
+  std::unordered_map<EntityKey, std::pair<std::size_t, unsigned>, EntityHash> first_user;
+  double total = 0;
+  for (std::size_t c = 0; c < space.n_cells(); ++c)
+    for (unsigned face = 0; face < 2 * space.dim; ++face) {
+      const auto other =
+          first_user.try_emplace(face_key(space.dim, space.mesh.cells[c], face), c, face)
+              .first->second;
+      if (regions[other.first] == regions[c])
+        continue;
+      std::map<unsigned, double> leaving;
+      for (const auto &[cell, side] : {other, std::pair(c, face)})
+        for (const auto &[point, area] : space.face_points(cell, side))
+          for (unsigned d = 0; d < space.dim; ++d)
+            leaving[space.node_of[point]] += area[d] * current[d][point];
+      for (const auto &entry : leaving)
+        total += std::abs(entry.second);
+    }
+  return total;
+}
+
+/// Turns values at a space's points into a frame on equally spaced ones.
+class FrameBuilder {
+public:
+  FrameBuilder(const Space &space, double time) : space(space), frame{time, {}} {
+    // A picture needs fewer digits than a result, and a file in 3D grows with the cube.
+    const unsigned degree = std::min(space.basis->degree, space.dim == 3 ? 4 : max_degree);
+    std::vector<double> places;
+    for (unsigned i = 0; i <= degree; ++i)
+      places.push_back(1.0 * i / degree);
+    to_places.assign(space.dim, space.basis->values_at(places));
+    n_local = integer_power(degree + 1, space.dim);
+    LagrangeCells cells{{}, degree};
+    for (const auto &coordinates : space.points)
+      cells.points.push_back(resample(coordinates));
+    frame.geometry = std::move(cells);
+  }
+
+  const Columns &points() const { return std::get<LagrangeCells>(frame.geometry).points; }
+
+  std::vector<double> resample(std::span<const double> values) const {
+    std::vector<double> result(space.n_cells() * n_local);
+    space.for_each_cell([&](std::size_t c) {
+      std::ranges::copy(transform(to_places, values.subspan(c * space.n_local, space.n_local)),
+                        &result[c * n_local]);
+    });
+    return result;
+  }
+
+  void add(std::string name,
+           const std::function<double(std::size_t point, std::size_t cell)> &value) {
+    std::vector<double> values(points()[0].size());
+    for (std::size_t point = 0; point < values.size(); ++point)
+      values[point] = value(point, point / n_local);
+    frame.fields.push_back({std::move(name), {std::move(values)}});
+  }
+
+  /// The unknown is the polynomial, so it is what gets interpolated.
+  void add_density(std::string name, const Generator &generator, const Vector &u) {
+    const bool has_formula = !generator.is_symmetric() || generator.level.model.is_gradient_flow;
+    const auto values =
+        resample(has_formula ? generator.unknown_at_points(u) : generator.density_at_points(u));
+    const auto factors =
+        has_formula ? generator.density_factors(points()) : std::vector(values.size(), 1.0);
+    add(std::move(name),
+        [&](std::size_t point, std::size_t) { return values[point] * factors[point]; });
+  }
+
+  const Space &space;
+  Frame frame;
+
+private:
+  std::vector<LineMatrix> to_places;
+  unsigned n_local;
+};
+
+/// The committor of each exit and the mean exit time, which solve the adjoint equation.
+void add_backward_fields(const Generator &generator, FrameBuilder &builder, Observer &observer) {
+  if (!(factorization_work(generator) < 3e10))
+    return observer.note(
+        "The committors are left out of the ParaView files: the mesh is too large.");
+  const Condensation adjoint = factorize(generator, 0, true);
+  const auto add = [&](std::string name, Vector values, const Vector &on_walls) {
+    adjoint.solve({values.data(), generator.n_nodes()});
+    std::vector<double> at_points;
+    at_points.reserve(builder.space.n_points());
+    for (const unsigned node : builder.space.node_of)
+      at_points.push_back(generator.is_fixed[node] ? on_walls[node] : values[node]);
+    builder.frame.fields.push_back({std::move(name), {builder.resample(at_points)}});
+  };
+  const auto &names = generator.level.model.exit_names;
+  for (unsigned exit = 0; exit < names.size(); ++exit)
+    add("committor_" + names[exit], generator.exit_weights(exit), generator.exit_shares(exit));
+  add("mean_exit_time", generator.mass, Vector::Zero(generator.mass.size()));
+}
+
+class FieldReport {
+public:
+  FieldReport(const Solution &solution, Observer &observer)
+      : solution(solution), level(*solution.level), model(level.model), observer(observer) {}
+
+  /// Returns a row of the table of checks.
+  std::vector<double> report(const Snapshot &snapshot) {
+    const bool is_gibbs = snapshot.time == infinity && has_gibbs_state();
+    const Form form = is_gibbs ? Form::symmetric : solution.form;
+    if (!generator || model.depends_on_time ||
+        generator->is_symmetric() != (form == Form::symmetric)) {
+      generator.emplace(level, snapshot.dynamics_time, form);
+      regions = region_numbers(model, *generator->space, generator->time);
+    }
+    const Space &space = *generator->space;
+    const Vector u = generator->state_with(snapshot.masses);
+    const Columns current =
+        snapshot.mean_current.empty() ? generator->current_at_points(u) : snapshot.mean_current;
+    if (observer.wants_frames())
+      send_frame(snapshot, u, current);
+    const auto density = generator->density_at_points(u);
+    std::vector row{snapshot.time, std::abs(snapshot.masses.sum() - 1),
+                    negative_mass(space, density), current_jump(space, current, regions)};
+    if (has_gibbs_state())
+      row.push_back(relative_entropy(space, density));
+    return row;
+  }
+
+  bool has_gibbs_state() const {
+    return model.is_gradient_flow && model.is_closed() &&
+           (model.wants_limit() ||
+            std::ranges::none_of(level.space->mesh.cells, [](const Cell &cell) {
+              return std::ranges::any_of(cell.walls, is_truncation);
+            }));
+  }
+
+private:
+  const Solution &solution;
+  const Level &level;
+  const Model &model;
+  Observer &observer;
+  std::optional<Generator> generator;
+  std::vector<unsigned> regions;
+
+  double relative_entropy(const Space &space, const std::vector<double> &density) const {
+    const Samples potential = model.potential(space.points, 0)[0];
+    const Eigen::Index n = density.size();
+    const Eigen::Map<const Eigen::ArrayXd> weights(space.weights.data(), n);
+    const Eigen::Map<const Eigen::ArrayXd> values(density.data(), n);
+    Eigen::ArrayXd height =
+        Eigen::ArrayXd::NullaryExpr(n, [&](Eigen::Index i) { return potential[i]; });
+    height = (height - height.minCoeff()) / *model.problem.temperature;
+    const double entropy = (weights * values * (values.abs().max(1e-300).log() + height)).sum();
+    return std::max(0.0, entropy + std::log((weights * (-height).exp()).sum()));
+  }
+
+  void send_frame(const Snapshot &snapshot, const Vector &u, const Columns &current) {
+    FrameBuilder builder(*generator->space, snapshot.time);
+    builder.add_density("density", *generator, u);
+    Field &flow = builder.frame.fields.emplace_back(Field{"current", {}});
+    for (const auto &component : current)
+      flow.components.push_back(builder.resample(component));
+    const Samples potential = model.potential(builder.points(), generator->time)[0];
+    builder.add("potential", [&](std::size_t point, std::size_t) { return potential[point]; });
+    builder.add("region", [&](std::size_t, std::size_t cell) { return regions[cell]; });
+    if (&snapshot == &solution.snapshots.back()) {
+      add_modes(builder);
+      if (!model.is_closed() && !model.depends_on_time && model.wants_limit())
+        add_backward_fields(*generator, builder, observer);
+    }
+    observer.frame("solution", builder.frame);
+  }
+
+  void add_modes(FrameBuilder &builder) const {
+    std::optional<Generator> own;
+    if (!solution.modes.empty() &&
+        generator->is_symmetric() != (solution.mode_form == Form::symmetric))
+      own.emplace(level, 0, solution.mode_form);
+    for (std::size_t k = 0; k < solution.modes.size(); ++k)
+      builder.add_density(fmt::format("mode_{}", k + 1), own ? *own : *generator,
+                          solution.modes[k].shape);
+  }
+};
+
+double largest_rise_of_free_energy(const Solution &solution) {
+  double rise = 0;
+  double last = infinity;
+  for (const Reading &reading : solution.readings)
+    if (reading.quantity == "free_energy")
+      rise = std::max(rise, reading.value - std::exchange(last, reading.value));
+  return rise;
+}
+
+} // namespace
+
+Table report_fields(const Solution &solution, Observer &observer) {
+  const PhaseTimer timer(observer, "fields, with their writing");
+  const Model &model = solution.level->model;
+  FieldReport fields(solution, observer);
+  Table table{"checks", {"time", "mass_defect", "negative_mass", "current_jump"}};
+  if (fields.has_gibbs_state())
+    table.columns.emplace_back("relative_entropy");
+  double jump = 0;
+  for (const Snapshot &snapshot : solution.snapshots)
+    if (snapshot.time > 0 || std::holds_alternative<Formula>(model.problem.start)) {
+      table.rows.push_back(fields.report(snapshot));
+      jump = std::max(jump, snapshot.time > 0 ? table.rows.back()[3] : 0);
+    }
+
+  std::string line =
+      fmt::format("Checks: mass defect {:.1e}, negative mass {:.1e}, jump of n·J {:.1e}",
+                  solution.worst_mass_defect, solution.assessment.worst_negative_mass, jump);
+  if (model.is_gradient_flow && model.is_closed())
+    line += fmt::format(", rise of the free energy {:.1e}", largest_rise_of_free_energy(solution));
+  const auto last = std::ranges::find_if(table.rows.rbegin(), table.rows.rend(),
+                                         [](const auto &row) { return row[0] < infinity; });
+  if (fields.has_gibbs_state() && last != table.rows.rend())
+    line += fmt::format("; relative entropy to the Gibbs state {:.2g} at t = {:g}", last->back(),
+                        last->front());
+  observer.note(line + ".");
+  return table;
+}
+
+} // namespace rhoflow::conforming

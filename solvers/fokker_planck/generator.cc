@@ -1,0 +1,358 @@
+#include "solvers/fokker_planck/generator.h"
+
+#include "solvers/numerics/parallel.h"
+#include "solvers/problem/input_error.h"
+
+#include <fmt/format.h>
+
+namespace rhoflow::conforming {
+namespace {
+
+/// Whether the diffusion is diagonal in the reference coordinates of every cell.
+bool is_orthogonal(const Model &model, const Space &space) {
+  const unsigned dim = space.dim;
+  for (unsigned entry = 0; entry < dim * dim; ++entry)
+    if (entry % (dim + 1) != 0 && !model.problem.diffusion[entry].equals(0))
+      return false;
+  for (std::size_t c = 0; c < space.n_cells(); ++c) {
+    const Triad &edges = space.tangents(c, 0);
+    for (unsigned i = 0; i < dim; ++i) {
+      const Vec &next = edges[(i + 1) % 3];
+      const bool is_square = std::abs(dot(edges[i], next)) <= 1e-13 * norm(edges[i]) * norm(next);
+      if (!space.is_affine(c) || !is_square ||
+          (!model.problem.temperature && std::ranges::count(edges[i], 0.0) < 2))
+        return false;
+    }
+  }
+  return true;
+}
+
+/// On a line, any flow is a gradient flow: the logarithm of its ground state is ∫ v / 2 D.
+std::vector<double> integrated_exponents(const Space &space, const Coefficients &coefficients) {
+  const LobattoBasis &basis = *space.basis;
+  std::vector<double> exponents(space.n_points());
+  for (unsigned i = 1; i < basis.size(); ++i) {
+    std::vector<double> places = basis.nodes;
+    std::ranges::transform(places, places.begin(), [&](double x) { return x * basis.nodes[i]; });
+    const auto weights = transform(std::array{basis.values_at(places).transposed()}, basis.weights);
+    for (std::size_t first = 0; first < exponents.size(); first += basis.size())
+      for (unsigned k = 0; k < basis.size(); ++k)
+        exponents[first + i] += weights[k] * basis.nodes[i] * space.weights[first] /
+                                basis.weights[0] * coefficients.velocity[0][first + k] /
+                                (2 * coefficients.diffusion[0][first + k]);
+  }
+  for (std::size_t point = basis.size(); point < exponents.size(); ++point)
+    exponents[point] += exponents[point - point % basis.size() - 1];
+  return exponents;
+}
+
+} // namespace
+
+Generator::Generator(const Level &level, double time, Form form)
+    : level(level), time(time), space(level.space_at(time)), coefficients(level, *space, time),
+      cells(space, level.layout, {form == Form::symmetric, is_orthogonal(level.model, *space)}),
+      slots(level.layout->n_slots()) {
+  level.budget.spend(5000 + 40.0 * space->n_points());
+  set_masses();
+  set_walls();
+  if (!coefficients.jump_factors.empty())
+    cells.scale_trial_function(coefficients.jump_factors);
+
+  std::vector<double> bounds(space->n_cells());
+  slots.setZero();
+  space->for_each_cell([&](std::size_t c) { bounds[c] = set_cell(c); });
+  spectral_bound = std::ranges::max(bounds);
+  diagonal = Vector::Zero(mass.size());
+  level.layout->gather(slots.data(), 0, {diagonal.data(), n_nodes()});
+  diagonal = (diagonal + outflow).cwiseQuotient(mass);
+}
+
+void Generator::set_masses() {
+  mass = Vector::Zero(n_nodes() + level.model.exit_names.size());
+  const auto &factors = coefficients.jump_factors;
+  for (std::size_t point = 0; point < space->n_points(); ++point)
+    mass[space->node_of[point]] += space->weights[point] * (factors.empty() ? 1 : factors[point]);
+  // An exit counts in norms as if its mass were spread over part of the domain.
+  mass.tail(n_exits()).setConstant(0.1 * mass.sum());
+  unit_mass = mass;
+  if (!is_symmetric())
+    return;
+
+  const Samples exponents = level.model.is_gradient_flow
+                                ? ground_exponents(space->points)
+                                : integrated_exponents(*space, coefficients);
+  Eigen::ArrayXd exponent(n_nodes());
+  for (std::size_t point = 0; point < space->n_points(); ++point)
+    exponent[space->node_of[point]] = exponents[point];
+  ground_offset = exponent.maxCoeff();
+  ground = Vector::Zero(mass.size());
+  ground.head(n_nodes()) = (exponent - ground_offset).max(-250).exp();
+  const double length = norm(ground);
+  ground /= length;
+  ground_offset += std::log(length);
+  unit_mass.head(n_nodes()).array() *= ground.head(n_nodes()).array();
+}
+
+std::vector<double> Generator::ground_exponents(const Columns &points) const {
+  const Samples potential = level.model.potential(points, time)[0];
+  std::vector<double> exponents(points[0].size());
+  for (std::size_t i = 0; i < exponents.size(); ++i)
+    exponents[i] = -potential[i] / (2 * *level.model.problem.temperature) - ground_offset;
+  return exponents;
+}
+
+std::vector<double> Generator::density_factors(const Columns &points) const {
+  if (!is_symmetric())
+    return std::vector(points[0].size(), 1.0);
+  auto factors = ground_exponents(points);
+  Eigen::Map<Eigen::ArrayXd> values(factors.data(), factors.size());
+  values = values.min(600).exp();
+  return factors;
+}
+
+Vec Generator::relative_velocity(std::size_t point) const {
+  Vec velocity = coefficients.velocity_at(point);
+  if (!space->mesh_velocity.empty())
+    velocity[0] -= space->mesh_velocity[point];
+  return velocity;
+}
+
+void Generator::set_walls() {
+  is_fixed.assign(n_nodes(), false);
+  outflow = Vector::Zero(mass.size());
+  Vector fixed_area = Vector::Zero(mass.size());
+  space->for_each_wall_face([&](std::size_t cell, unsigned face, int wall) {
+    if (is_truncation(wall))
+      return;
+    const auto exit = level.model.exit_of(wall);
+    const std::size_t middle = cell * space->n_local + space->n_local / 2;
+    for (const auto &[point, area] : space->face_points(cell, face)) {
+      const Vec normal = normalized(area);
+      const double depth = rhoflow::norm(space->tangents(cell, 0)[face / 2]);
+      const double speed = rhoflow::norm(relative_velocity(middle));
+      const double nearby = coefficients.diffusion_trace(middle) + speed * depth;
+      const double across = dot(normal, coefficients.diffuse(point, normal));
+      const bool diffuses =
+          across > 1e-9 * coefficients.diffusion_trace(middle) && across > 1e-13 * nearby;
+      const double leaving = dot(relative_velocity(point), normal);
+      const unsigned node = space->node_of[point];
+      if (exit && diffuses) {
+        is_fixed[node] = true;
+        fixed_area[node] +=
+            fixed_drains.emplace_back(Drain{node, *exit, rhoflow::norm(area)}).factor;
+      } else if (exit && leaving > 0)
+        outflow[node] +=
+            flowing_drains.emplace_back(Drain{node, *exit, leaving * rhoflow::norm(area)}).factor;
+      else if (!diffuses && leaving > 1e-9 * nearby / depth) {
+        const Vec x = space->position(point);
+        throw InputError(keys::absorbing,
+                         fmt::format("at ({:.6g}) the flow runs into a reflecting wall with no "
+                                     "diffusion across it, so mass would gather there; make the "
+                                     "wall absorbing or periodic, or remove it",
+                                     fmt::join(std::span(x).first(space->dim), ", ")));
+      }
+    }
+  });
+  inverse_mass = mass.cwiseInverse();
+  for (Drain &drain : fixed_drains) {
+    drain.factor /= fixed_area[drain.node];
+    inverse_mass[drain.node] = 0;
+  }
+}
+
+/// Also leaves the diagonal of the cell's matrix in `slots`.
+double Generator::set_cell(std::size_t cell) {
+  const unsigned dim = space->dim;
+  const LobattoBasis &basis = *space->basis;
+  const std::size_t first = cell * space->n_local;
+  // Along each reference axis, in reference units.
+  std::vector<Vec> speed(space->n_local);
+  std::vector<Vec> diffusivity(space->n_local);
+  double bound = 0;
+  Triad gradients;
+  for (unsigned q = 0; q < space->n_local; ++q) {
+    const Triad &tangents = space->tangents(cell, q);
+    if (q == 0 || !space->is_affine(cell))
+      gradients = tangents.dual();
+    const double weight = space->weights[first + q];
+    const Vec velocity = relative_velocity(first + q);
+    speed[q] = gradients.project(velocity);
+    double rate = 0;
+    for (unsigned d = 0; d < dim; ++d) {
+      const Vec row = gradients.project(coefficients.diffuse(first + q, gradients[d]));
+      diffusivity[q][d] = row[d];
+      for (unsigned e = 0; e <= d; ++e)
+        if (e == d || !cells.shape.is_orthogonal) {
+          cells.metric(cell, q, d, e) = weight * row[e];
+          rate += (e == d ? 1 : 0.5) * std::abs(row[e]) * basis.stiffness;
+        }
+      double &drift = cells.drift(cell, q, d);
+      drift = is_symmetric()
+                  ? -dot(tangents[d], velocity) / (2 * coefficients.diffusion[0][first + q])
+                  : -weight * speed[q][d];
+      rate +=
+          std::abs(speed[q][d]) / basis.weights[0] + (is_symmetric() ? row[d] * drift * drift : 0);
+    }
+    bound = std::max(bound, rate);
+  }
+
+  for (unsigned d = 0; d < dim; ++d)
+    for (unsigned index = 0; index < space->n_lines(); ++index) {
+      const Line line = space->line(d, index);
+      // Damp the top mode where the flow outruns diffusion, as upwinding would.
+      double excess = 0;
+      for (unsigned i = 0; i < basis.size(); ++i) {
+        const unsigned q = line[i];
+        const double weight = space->weights[first + q];
+        const double flow = std::abs(speed[q][d]);
+        excess += weight * std::max(0.0, flow - diffusivity[q][d] * basis.degree * basis.degree);
+        double sum = weight * flow * (is_symmetric() ? std::abs(cells.drift(cell, q, d)) / 2 : 1);
+        for (unsigned k = 0; k < basis.size(); ++k)
+          sum += basis.derivative(k, i) * basis.derivative(k, i) * space->weights[first + line[k]] *
+                 diffusivity[line[k]][d];
+        slots[level.layout->slot(cell, q)] += sum;
+      }
+      if (!is_symmetric())
+        cells.set_damping(cell, d, index, 2 * basis.degree * excess);
+    }
+  return bound;
+}
+
+void Generator::apply(const Vector &u, Vector &result, const Epilogue &epilogue) const {
+  level.budget.spend(1000 + 4.0 * space->n_points());
+  const BatchLayout &layout = *level.layout;
+  cells.apply(u.data(), slots.data());
+  result.resize(u.size());
+  auto exits = result.tail(n_exits());
+  exits.setZero();
+  for (const auto &[node, exit, share] : fixed_drains)
+    exits[exit] += share * layout.gather(slots.data(), node);
+  for (const auto &[node, exit, rate] : flowing_drains)
+    exits[exit] -= rate * u[node];
+
+  for_each_chunk(u.size(), 8192, [&](const Chunk &chunk) {
+    const std::size_t n = std::min(chunk.size, n_nodes() - std::min(chunk.first, n_nodes()));
+    layout.gather(slots.data(), chunk.first, {&result[chunk.first], n});
+    const auto part = Eigen::seqN(chunk.first, chunk.size);
+    if (!flowing_drains.empty())
+      result(part) += outflow(part).cwiseProduct(u(part));
+    result(part).array() *= inverse_mass(part).array();
+    if (epilogue)
+      epilogue(chunk.first, chunk.size);
+  });
+}
+
+Vector Generator::operator*(const Vector &u) const {
+  Vector result;
+  apply(u, result);
+  return result;
+}
+
+void Generator::cell_matrix(std::size_t cell, std::span<double> matrix) const {
+  cells.add_cell_matrix(cell, matrix);
+  const unsigned n = space->n_local;
+  for (unsigned i = 0; i < n; ++i)
+    for (unsigned j = 0; j < n && is_fixed[space->node_of[cell * n + i]]; ++j)
+      matrix[j * n + i] = matrix[i * n + j] = 0;
+}
+
+Vector Generator::exit_shares(unsigned exit) const {
+  Vector shares = Vector::Zero(mass.size());
+  for (const Drain &drain : fixed_drains)
+    shares[drain.node] += drain.exit == exit ? drain.factor : 0;
+  return shares;
+}
+
+Vector Generator::exit_weights(unsigned exit) const {
+  const Vector shares = exit_shares(exit);
+  Vector weights = Vector::Zero(mass.size());
+  for (const Drain &drain : flowing_drains)
+    weights[drain.node] += drain.exit == exit ? drain.factor : 0;
+  const unsigned n = space->n_local;
+  for (std::size_t c = 0; c < space->n_cells(); ++c) {
+    const auto nodes = std::span(space->node_of).subspan(c * n, n);
+    if (std::ranges::none_of(nodes, [&](unsigned node) { return shares[node] > 0; }))
+      continue;
+    std::vector<double> matrix(std::size_t{n} * n);
+    cells.add_cell_matrix(c, matrix);
+    for (unsigned j = 0; j < n; ++j)
+      for (unsigned i = 0; i < n; ++i)
+        weights[nodes[j]] -= shares[nodes[i]] * matrix[j * n + i];
+  }
+  return weights;
+}
+
+Vector Generator::state_with(const Vector &masses) const {
+  return masses.cwiseQuotient(unit_mass);
+}
+
+void Generator::absorb(Vector &masses) const {
+  for (const auto &[node, exit, share] : fixed_drains)
+    masses[n_nodes() + exit] += share * masses[node];
+  for (const Drain &drain : fixed_drains)
+    masses[drain.node] = 0;
+}
+
+void Generator::remove_mass(Vector &u) const {
+  const double total = unit_mass.dot(u);
+  if (is_symmetric())
+    u -= total * ground;
+  else if (total != 0)
+    u -= total / unit_mass.dot(u.cwiseAbs()) * u.cwiseAbs();
+}
+
+std::vector<double> Generator::unknown_at_points(const Vector &u) const {
+  std::vector<double> values(space->n_points());
+  const auto &factors = coefficients.jump_factors;
+  for (std::size_t point = 0; point < values.size(); ++point)
+    values[point] = u[space->node_of[point]] * (factors.empty() ? 1 : factors[point]);
+  return values;
+}
+
+std::vector<double> Generator::density_at_points(const Vector &u) const {
+  return is_symmetric() ? unknown_at_points(u.cwiseProduct(ground)) : unknown_at_points(u);
+}
+
+Columns Generator::current_at_points(const Vector &u) const {
+  const auto values = unknown_at_points(u);
+  Columns current = gradient_at_points(*space, values);
+  for_each_chunk(values.size(), 8192, [&](const Chunk &chunk) {
+    for (std::size_t point = chunk.first; point < chunk.first + chunk.size; ++point) {
+      Vec slope;
+      for (unsigned d = 0; d < space->dim; ++d)
+        slope[d] = current[d][point];
+      // The ground state's own slope takes up half of the drift.
+      const Vec flux =
+          (is_symmetric() ? 0.5 : 1) * values[point] * coefficients.velocity_at(point) -
+          coefficients.diffuse(point, slope);
+      for (unsigned d = 0; d < space->dim; ++d)
+        current[d][point] = flux[d] * (is_symmetric() ? ground[space->node_of[point]] : 1);
+    }
+  });
+  return current;
+}
+
+double Generator::pace(const Vector &u) const {
+  const auto values = unknown_at_points(u);
+  double total = 0;
+  double speed = 0;
+  double diffusivity = 0;
+  Vec mean;
+  double square = 0;
+  const Vec origin = space->position(0);
+  for (std::size_t point = 0; point < values.size(); point += 1 + values.size() / 4001) {
+    const double share =
+        space->weights[point] * std::abs(values[point] * (is_symmetric() ? values[point] : 1));
+    const Vec x = space->position(point) - origin;
+    total += share;
+    speed += share * rhoflow::norm(relative_velocity(point));
+    diffusivity += share * coefficients.diffusion_trace(point) / space->dim;
+    mean += share * x;
+    square += share * dot(x, x);
+  }
+  const double variance = square / total - dot(mean, mean) / (total * total);
+  const double rate = (diffusivity / variance + speed / std::sqrt(variance)) / (2 * total);
+  return std::isnormal(rate) && rate > 0 ? std::min(rate, spectral_bound) : spectral_bound;
+}
+
+} // namespace rhoflow::conforming

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "solvers/fokker_planck/cell_operator.h"
+#include "solvers/fokker_planck/condensation.h"
+#include "solvers/fokker_planck/model.h"
+#include "solvers/fokker_planck/moving_mesh.h"
+
+#include <utility>
+
+namespace rhoflow::conforming {
+
+/// Round-off leaves no point in aiming lower.
+inline constexpr double least_tolerance = 1e-12;
+
+/// A solve cannot go on. The message says why, and completes "Tolerance missed: ".
+class Stalled : public std::runtime_error {
+public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Counts work in units of about a nanosecond, so that a hopeless run ends the same way anywhere.
+class Budget {
+public:
+  explicit Budget(double limit) : limit(limit) {}
+  /// Throws `Stalled` once the limit is passed.
+  void spend(double work);
+  double spent() const { return total; }
+  double left() const { return limit - total; }
+
+private:
+  double limit;
+  double total = 0;
+};
+
+/// One discretisation of a model.
+class Level {
+public:
+  Level(const Model &model, Mesh mesh, unsigned degree, Budget &budget);
+
+  /// The space with its mesh where it is at `time`.
+  std::shared_ptr<const Space> space_at(double time) const;
+  const Dissection &dissection() const;
+
+  const Model &model;
+  Budget &budget;
+  std::shared_ptr<const Space> space; ///< At time 0.
+  std::shared_ptr<const BatchLayout> layout;
+  std::optional<MeshMotion> motion;
+  /// Whether some interface of the dynamics runs through cells.
+  bool has_unfitted_interfaces = false;
+  bool has_unfitted_averages = false;
+  Vec box_widths; ///< Of the working box, along its axes.
+  /// The relative error allowed to time integration and linear algebra.
+  double accuracy = 1e-10;
+
+private:
+  mutable std::optional<Dissection> cached_dissection;
+};
+
+} // namespace rhoflow::conforming

@@ -1,0 +1,239 @@
+#include "solvers/fokker_planck/model.h"
+
+#include "solvers/formula/switches.h"
+#include "solvers/numerics/parallel.h"
+#include "solvers/problem/input_error.h"
+
+#include <fmt/format.h>
+
+#include <random>
+
+namespace rhoflow::conforming {
+namespace {
+
+std::vector<Formula> varying(std::vector<Formula> formulas) {
+  std::erase_if(formulas, [](const Formula &formula) { return formula.is_constant(); });
+  return formulas.empty() ? std::vector{Formula(0)} : formulas;
+}
+
+std::vector<Formula> velocity_formulas(const FokkerPlanckProblem &problem,
+                                       const Formula &potential) {
+  const unsigned dim = problem.dimension();
+  std::vector<Formula> velocity = problem.force;
+  for (unsigned i = 0; i < dim; ++i) {
+    velocity[i] = velocity[i] - potential.derivative(i);
+    for (unsigned j = 0; j < dim; ++j)
+      velocity[i] = velocity[i] - problem.diffusion[i * dim + j].derivative(j);
+  }
+  return velocity;
+}
+
+std::vector<Formula> average_formulas(const FokkerPlanckProblem &problem) {
+  std::vector<Formula> formulas;
+  formulas.reserve(problem.observables.averages.size());
+  for (const Average &average : problem.observables.averages)
+    formulas.push_back(average.formula);
+  return formulas;
+}
+
+/// The largest subformulas that use the time and nothing else.
+std::vector<Formula> parts_in_time_alone(std::span<const Formula> formulas, unsigned time) {
+  const Tape tape(formulas);
+  std::vector<unsigned> uses(tape.steps.size());
+  std::vector<bool> is_largest(tape.steps.size());
+  constexpr unsigned in_time = 1;
+  constexpr unsigned in_space = 2;
+  for (std::size_t i = 0; i < tape.steps.size(); ++i) {
+    const auto &[part, all_operands] = tape.steps[i];
+    const auto operands = std::span(all_operands).first(part.operands().size());
+    if (part.operation() == Operation::variable)
+      uses[i] = part.variable_index() == time ? in_time : in_space;
+    for (const unsigned operand : operands)
+      uses[i] |= uses[operand];
+    for (const unsigned operand : operands)
+      is_largest[operand] = is_largest[operand] || uses[i] != in_time;
+  }
+  for (const unsigned result : tape.results)
+    is_largest[result] = true;
+  std::vector<Formula> parts;
+  for (std::size_t i = 0; i < tape.steps.size(); ++i)
+    if (uses[i] == in_time && is_largest[i])
+      parts.push_back(tape.steps[i].formula);
+  return parts;
+}
+
+/// Whether the potential has the same values on opposite periodic walls.
+bool potential_wraps(const Model &model) {
+  const Tape potential(model.problem.potential);
+  std::mt19937_64 generator(1);
+  for (unsigned axis = 0; axis < model.dim; ++axis)
+    for (int trial = 0; trial < 16 && model.periodic[axis]; ++trial) {
+      Point point;
+      for (const Interval &side : model.domain) {
+        const double u = std::uniform_real_distribution()(generator);
+        point.push_back(side.is_bounded() ? side.at(u)
+                                          : std::clamp(4 * u - 2, side.lower, side.upper));
+      }
+      point[axis] = model.domain[axis].at(1e-14);
+      const double lower = potential(point);
+      point[axis] = model.domain[axis].at(1 - 1e-14);
+      if (!(std::abs(potential(point) - lower) <=
+            1e-11 * (*model.problem.temperature + std::abs(lower))))
+        return false;
+    }
+  return true;
+}
+
+} // namespace
+
+Sampler::Sampler(std::vector<Formula> any_formulas, const Key &key)
+    : formulas(std::move(any_formulas)), key(&key), evaluator(varying(formulas)) {}
+
+std::vector<Samples> Sampler::operator()(const Columns &points, double time) const {
+  const std::size_t n_points = points[0].size();
+  Columns values;
+  for (const Formula &formula : formulas)
+    if (!formula.is_constant())
+      values.emplace_back(n_points);
+  for_each_chunk(values.empty() ? 0 : n_points, 8192, [&](const Chunk &chunk) {
+    std::vector<Argument> arguments;
+    for (const auto &column : points)
+      arguments.emplace_back(&column[chunk.first]);
+    arguments.emplace_back(time);
+    std::vector<double *> results;
+    for (auto &column : values)
+      results.push_back(&column[chunk.first]);
+    evaluator(arguments, chunk.size, results);
+  });
+
+  for (const auto &column : values) {
+    const auto bad = std::ranges::find_if(column, [](double x) { return !std::isfinite(x); });
+    if (bad == column.end())
+      continue;
+    Point place;
+    for (const auto &coordinates : points)
+      place.push_back(coordinates[bad - column.begin()]);
+    throw InputError(*key, fmt::format("the formula or its slope is {} at ({:.6g}){}",
+                                       std::isnan(*bad) ? "undefined" : "infinite",
+                                       fmt::join(place, ", "),
+                                       time > 0 ? fmt::format(" when t = {:.6g}", time) : ""));
+  }
+  std::vector<Samples> samples;
+  auto next = values.begin();
+  for (const Formula &formula : formulas)
+    samples.emplace_back(formula.is_constant() ? std::vector{formula.constant_value()}
+                                               : std::move(*next++));
+  return samples;
+}
+
+Model::Model(const FokkerPlanckProblem &problem)
+    : problem(problem), dim(problem.dimension()),
+      velocity(velocity_formulas(problem, problem.potential),
+               problem.potential.is_constant() ? keys::force : keys::potential),
+      force(velocity_formulas(problem, 0), keys::force),
+      diffusion(problem.diffusion, keys::diffusion),
+      potential({problem.potential}, keys::potential),
+      averages(average_formulas(problem), keys::averages) {
+  std::vector<Formula> in_time = dynamics();
+  const Point at_start(dim + 1);
+  for (unsigned axis = 0; axis < dim; ++axis) {
+    const auto &[lower, upper] = problem.walls[axis];
+    domain.push_back({lower.position(at_start), upper.position(at_start)});
+    periodic[axis] = lower.kind == WallKind::periodic;
+    in_time.insert(in_time.end(), {lower.position, upper.position});
+    for (const int is_upper : {0, 1})
+      if ((is_upper == 1 ? upper : lower).kind == WallKind::absorbing) {
+        exit_names.push_back(problem.variables[axis] + (is_upper == 1 ? "_upper" : "_lower"));
+        absorbing_walls.push_back(2 * axis + is_upper);
+      }
+  }
+  for (std::size_t k = 0; problem.mesh && k < problem.mesh->boundaries.size(); ++k)
+    if (problem.mesh->boundaries[k].absorbs) {
+      std::ranges::replace(exit_names.emplace_back(problem.mesh->boundaries[k].name), ' ', '_');
+      absorbing_walls.push_back(k);
+    }
+
+  time_dependent_parts = parts_in_time_alone(in_time, dim);
+  depends_on_time = !time_dependent_parts.empty();
+  for (const Formula &entry : problem.diffusion)
+    for (const Switch &one : switching_functions(entry))
+      diffusion_may_jump |= one.may_jump && one.function.variables().front() < dim;
+  has_free_energy = problem.temperature &&
+                    std::ranges::all_of(problem.force, [](auto &f) { return f.equals(0); });
+  is_gradient_flow =
+      has_free_energy && *problem.temperature > 0 && !depends_on_time && potential_wraps(*this);
+  require_well_posed_limit();
+}
+
+void Model::require_well_posed_limit() const {
+  if (depends_on_time && problem.n_eigenvalues > 0)
+    throw InputError(keys::eigenvalues, "decay rates are defined only when nothing depends on t");
+  if (wants_limit() && is_closed() && !problem.period && !settling_time())
+    throw InputError(keys::output_times,
+                     "there is no stationary state, because the dynamics keep changing with t; "
+                     "remove inf or, if they repeat, set Dynamics/Period");
+}
+
+std::vector<Formula> Model::dynamics() const {
+  std::vector<Formula> formulas{problem.potential};
+  formulas.insert(formulas.end(), problem.force.begin(), problem.force.end());
+  formulas.insert(formulas.end(), problem.diffusion.begin(), problem.diffusion.end());
+  return formulas;
+}
+
+std::vector<Formula> Model::all_formulas() const {
+  std::vector<Formula> formulas = dynamics();
+  if (const auto *start = std::get_if<Formula>(&problem.start))
+    formulas.push_back(*start);
+  std::ranges::copy(average_formulas(problem), std::back_inserter(formulas));
+  return formulas;
+}
+
+std::vector<double> Model::switch_times(Interval range) const {
+  std::vector<double> times;
+  for (const Formula &part : time_dependent_parts)
+    std::ranges::copy(switch_positions(part, dim, range), std::back_inserter(times));
+  // Mass is absorbed before closing walls meet, and no step may pass that time.
+  const Formula width = problem.walls[0].upper.position - problem.walls[0].lower.position;
+  std::ranges::copy(switch_positions(Formula::apply(Operation::abs, {width}), dim, range),
+                    std::back_inserter(times));
+  std::ranges::sort(times);
+  return times;
+}
+
+bool Model::is_constant_during(Interval range) const {
+  const Box box(dim + 1, range);
+  return std::ranges::all_of(time_dependent_parts, [&](const Formula &part) {
+    const Interval values = bounds(Tape(part), box);
+    return values.width() <= 1e-15 * std::abs(values.lower) && values.is_bounded();
+  });
+}
+
+std::optional<double> Model::settling_time() const {
+  if (!depends_on_time)
+    return 0;
+  constexpr double forever = 1e30;
+  for (double time = 1e-15; time < 1e15; time *= 2)
+    if (is_constant_during({time, forever}))
+      return time;
+  return std::nullopt;
+}
+
+double Model::first_time() const {
+  const auto first = std::ranges::upper_bound(problem.output_times, 0.0);
+  return first == problem.output_times.end() ? 0 : *first;
+}
+
+double Model::last_finite_time() const {
+  const auto end = std::ranges::lower_bound(problem.output_times, infinity);
+  return end == problem.output_times.begin() ? 0 : end[-1];
+}
+
+std::optional<unsigned> Model::exit_of(int wall) const {
+  const auto found = std::ranges::find(absorbing_walls, wall);
+  if (found == absorbing_walls.end())
+    return std::nullopt;
+  return found - absorbing_walls.begin();
+}
+
+} // namespace rhoflow::conforming

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "solvers/fokker_planck/scout.h"
+#include "solvers/fokker_planck/solution.h"
+#include "solvers/problem/observer.h"
+#include "solvers/problem/results.h"
+
+namespace rhoflow::conforming {
+
+/// The best solution found, with an error estimate for each of its readings.
+struct Refined {
+  std::shared_ptr<const Solution> solution;
+  Results results;
+  std::string mesh_summary;
+  bool has_estimates = false; ///< Otherwise the solution stalled, and its errors are unknown.
+};
+
+/// Adapts the box, the mesh and the degree until two solutions of different degrees on one mesh
+/// agree to the tolerance, or until that is out of reach.
+Refined refine_to_tolerance(const Model &model, const Task &task, FittedMesh mesh, Budget &budget,
+                            Observer &observer);
+
+/// The degree of the first solves.
+unsigned first_degree(const Model &model, bool is_grid);
+
+} // namespace rhoflow::conforming

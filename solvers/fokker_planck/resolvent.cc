@@ -1,0 +1,122 @@
+#include "solvers/fokker_planck/resolvent.h"
+
+#include "solvers/fokker_planck/iterative_solver.h"
+
+namespace rhoflow::conforming {
+namespace {
+
+constexpr double max_factor_bytes = 1e9;
+
+double n_factor_entries(const Generator &generator) {
+  return generator.level.dissection().fronts.back().n_entries *
+         (generator.is_symmetric() ? 0.6 : 1);
+}
+
+/// The Krylov method's work for a few dozen solves.
+double iterative_work(const Generator &generator, double shift) {
+  const double n_cells_across = std::cbrt(generator.space->n_cells());
+  const double condition =
+      std::min(generator.spectral_bound / shift,
+               generator.space->basis->stiffness * n_cells_across * n_cells_across);
+  return 30 * 15 * std::sqrt(1 + condition) * 8 * generator.space->n_points();
+}
+
+} // namespace
+
+double factorization_work(const Generator &generator) {
+  if (n_factor_entries(generator) * sizeof(double) > max_factor_bytes)
+    return infinity;
+  const Dissection &dissection = generator.level.dissection();
+  return dissection.n_operations / (generator.is_symmetric() ? 80 : 40) +
+         8 * n_factor_entries(generator) + 1000.0 * dissection.fronts.size();
+}
+
+Condensation factorize(const Generator &generator, double shift, bool transposed) {
+  generator.level.budget.spend(factorization_work(generator));
+  Vector diagonal = shift * generator.mass + generator.outflow;
+  for (std::size_t node = 0; node < generator.n_nodes(); ++node)
+    if (generator.is_fixed[node])
+      diagonal[node] = generator.mass[node] * generator.spectral_bound;
+  const auto cell_matrix = [&](std::size_t cell, std::span<double> matrix) {
+    generator.cell_matrix(cell, matrix);
+    const unsigned n = generator.space->n_local;
+    if (transposed)
+      Eigen::Map<Eigen::MatrixXd>(matrix.data(), n, n).transposeInPlace();
+  };
+  // Round-off can make a pivot negative when the shift is tiny.
+  const bool is_definite = generator.is_symmetric() && shift > 1e-11 * generator.spectral_bound;
+  return {generator.level.dissection(),
+          cell_matrix,
+          {diagonal.data(), generator.n_nodes()},
+          is_definite};
+}
+
+Resolvent::Resolvent(const Generator &generator, double shift)
+    : generator(generator), shift(shift) {
+  const double work = factorization_work(generator);
+  if (work < infinity && (generator.space->dim < 3 || work < iterative_work(generator, shift)))
+    factors.emplace(factorize(generator, shift));
+}
+
+Vector Resolvent::solve_nodes(const Vector &r) const {
+  const std::size_t n = generator.n_nodes();
+  Vector x = generator.mass.cwiseProduct(r);
+  x.tail(generator.n_exits()).setZero();
+  for (std::size_t node = 0; node < n && generator.n_exits() > 0; ++node)
+    x[node] = generator.is_fixed[node] ? 0 : x[node];
+  if (factors) {
+    generator.level.budget.spend(1000 + n_factor_entries(generator));
+    factors->solve({x.data(), n});
+    return x;
+  }
+
+  // Scaled on both sides by the diagonal, which keeps a symmetric matrix so.
+  const Vector scale =
+      (generator.mass.array() * (generator.diagonal.array() + std::abs(shift))).rsqrt();
+  Vector trial = Vector::Zero(x.size());
+  Vector image;
+  const auto multiply = [&](std::span<const double> from, std::span<double> to) {
+    trial.head(n) = scale.head(n).cwiseProduct(Eigen::Map<const Vector>(from.data(), n));
+    generator.apply(trial, image, [&](std::size_t first, std::size_t size) {
+      for (std::size_t i = first; i < std::min(first + size, n); ++i)
+        to[i] = scale[i] * generator.mass[i] * (image[i] + shift * trial[i]);
+    });
+  };
+  x.array() *= scale.array();
+  solve_iteratively(multiply, generator.is_symmetric() && shift > 0,
+                    std::min(1e-11, generator.level.accuracy), {x.data(), n});
+  return x.cwiseProduct(scale);
+}
+
+void Resolvent::complete_exits(const Vector &r, Vector &x) const {
+  const std::size_t n = generator.n_exits();
+  if (n > 0 && !generator.is_symmetric())
+    x.tail(n) = (r.tail(n) - (generator * x).tail(n)) / (shift == 0 ? 1 : shift);
+}
+
+Vector Resolvent::solve_roughly(const Vector &r) const {
+  Vector x = solve_nodes(r);
+  complete_exits(r, x);
+  return x;
+}
+
+Vector Resolvent::solve(const Vector &r) const {
+  Vector x = solve_nodes(r);
+  // The assembled matrix leaks mass at the rate of its round-off, which would swamp slow rates.
+  // Applied cell by cell, as the divergence of a flux, L does not.
+  double last_change = infinity;
+  for (int step = 0; step < 12 && factors && generator.spectral_bound > 1e6 * shift; ++step) {
+    const Vector correction = solve_nodes(r - shift * x - generator * x);
+    const double change = generator.norm(correction) / generator.norm(x);
+    if (!(change < 0.7 * last_change))
+      break;
+    x += correction;
+    last_change = change;
+    if (change < 1e-7)
+      break;
+  }
+  complete_exits(r, x);
+  return x;
+}
+
+} // namespace rhoflow::conforming

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "solvers/fokker_planck/generator.h"
+
+namespace rhoflow::conforming {
+
+/// Solves (shift + L) x = r: directly where the factors fit, and else by a Krylov method whose
+/// memory grows only with the unknowns.
+class Resolvent {
+public:
+  /// A shift of zero needs exits, whose entries of x are then the mass that they absorb.
+  Resolvent(const Generator &generator, double shift);
+
+  /// Accurate even if the shift is tiny, as long as it is not lost in the round-off of L.
+  Vector solve(const Vector &r) const;
+  /// Without that refinement.
+  Vector solve_roughly(const Vector &r) const;
+
+  const Generator &generator;
+  const double shift;
+
+private:
+  std::optional<Condensation> factors;
+
+  Vector solve_nodes(const Vector &r) const;
+  void complete_exits(const Vector &r, Vector &x) const;
+};
+
+/// The work of one factorisation, in the units of a `Budget`. Infinite if the factors are too
+/// large.
+double factorization_work(const Generator &generator);
+
+/// The factors of A + shift · mass, or of its transpose.
+Condensation factorize(const Generator &generator, double shift, bool transposed = false);
+
+} // namespace rhoflow::conforming

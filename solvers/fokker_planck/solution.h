@@ -1,0 +1,43 @@
+#pragma once
+
+#include "solvers/fokker_planck/assessment.h"
+#include "solvers/fokker_planck/spectrum.h"
+#include "solvers/fokker_planck/start.h"
+
+namespace rhoflow::conforming {
+
+/// The masses on the nodes and the exits at an output time.
+struct Snapshot {
+  double time;
+  double dynamics_time; ///< Finite even for the stationary state.
+  Vector masses;
+  Columns mean_current = {}; ///< At each point, if the masses are a mean over a cycle.
+};
+
+/// What to compute on a level, beyond the problem's output times.
+struct Task {
+  const Start &start;
+  double watch_time;
+  Continuum continuum = {};
+  bool wants_densities = true;
+};
+
+/// All results on one level.
+struct Solution {
+  /// If the solve stalls, the readings up to then are kept.
+  Solution(std::unique_ptr<Level> any_level, const Task &task);
+
+  std::unique_ptr<Level> level;
+  Form form = Form::conservative;
+  Form mode_form = Form::conservative;
+  std::vector<Reading> readings;
+  std::vector<Snapshot> snapshots; ///< At each output time, or at a sample of very many.
+  std::vector<Mode> modes;
+  Assessment assessment;
+  double worst_mass_defect = 0;
+  /// The part of the assessment's leak that the limit of long times causes.
+  double limit_leak = 0;
+  std::optional<std::string> stall;
+};
+
+} // namespace rhoflow::conforming

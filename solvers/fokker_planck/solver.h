@@ -1,0 +1,24 @@
+#pragma once
+
+#include "meshes/interfaces.h"
+#include "solvers/problem/fokker_planck.h"
+#include "solvers/problem/observer.h"
+#include "solvers/problem/results.h"
+
+namespace rhoflow {
+
+/// Solves the problem to its tolerance, with spectral elements on a mesh that fits its interfaces.
+Results solve_fokker_planck(const FokkerPlanckProblem &problem, Observer &observer);
+
+/// What can be told about a problem without solving it.
+struct FokkerPlanckSurvey {
+  Box box; ///< A first guess at where the density goes.
+  Interfaces interfaces;
+  std::vector<Formula> moving_interfaces;
+  std::vector<double> switch_times; ///< Up to the last output time, or within one period.
+};
+
+/// Throws an `InputError` for each fault that shows without solving.
+FokkerPlanckSurvey survey_fokker_planck(const FokkerPlanckProblem &problem);
+
+} // namespace rhoflow

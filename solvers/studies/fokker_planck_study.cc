@@ -1,0 +1,40 @@
+#include "solvers/studies/fokker_planck_study.h"
+
+#include "solvers/fokker_planck/solver.h"
+#include "solvers/io/read_fokker_planck.h"
+#include "solvers/particles/langevin_check.h"
+#include "solvers/studies/fokker_planck_description.h"
+
+namespace rhoflow {
+namespace {
+
+class FokkerPlanckStudy : public Study {
+public:
+  explicit FokkerPlanckStudy(const ParameterFile &file)
+      : problem(read_fokker_planck(file)), survey(survey_fokker_planck(problem)) {}
+
+  Kinds kind() const override { return fokker_planck; }
+  Description describe() const override { return describe_fokker_planck(problem, survey); }
+  Results solve(Observer &observer) const override {
+    return solve_fokker_planck(problem, observer);
+  }
+  Results cross_check(Observer &observer) const override {
+    if (problem.mesh && problem.particles.enabled()) {
+      observer.note("There is no cross-check: the particles do not know the walls of a mesh file.");
+      return {};
+    }
+    return langevin_check(problem, observer);
+  }
+
+private:
+  FokkerPlanckProblem problem;
+  FokkerPlanckSurvey survey;
+};
+
+} // namespace
+
+std::unique_ptr<Study> read_fokker_planck_study(const ParameterFile &file) {
+  return std::make_unique<FokkerPlanckStudy>(file);
+}
+
+} // namespace rhoflow
