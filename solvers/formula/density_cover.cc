@@ -245,9 +245,9 @@ DensityCover cover_density(const Formula &density, const Box &domain, double tai
     }
   for (std::size_t axis = 0; axis < domain.size(); ++axis)
     if (!domain[axis].is_bounded() && !(cover.hull[axis].width() < search.horizon / 2))
-      throw FormulaError(fmt::format("the formula does not decay along variable {}, so it cannot "
-                                     "be normalised to mass 1",
-                                     axis + 1));
+      throw NotIntegrable(fmt::format("the formula does not decay along variable {}, so it cannot "
+                                      "be normalised to mass 1",
+                                      axis + 1));
   return cover;
 }
 

@@ -18,6 +18,11 @@ struct DensityCover {
   double mass = 0;           ///< The formula's integral, within a factor of about 2.
 };
 
+class NotIntegrable : public FormulaError {
+public:
+  using FormulaError::FormulaError;
+};
+
 /// Locates the mass of `density` in `domain`, which may be unbounded, by interval bounds: it finds
 /// every peak, however narrow or far away. Throws a `FormulaError` if the formula is negative,
 /// undefined, zero everywhere or not integrable.

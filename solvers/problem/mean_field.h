@@ -43,6 +43,37 @@ struct MeanFieldProblem {
   unsigned dimension() const { return variables.size(); }
   unsigned n_unit_parameters() const { return dimension() - 1; }
   bool is_periodic(unsigned axis) const { return domain[axis].is_bounded(); }
+
+  /// A formula whose first variables are y, repeated along the periodic ones.
+  Formula periodically_continued(const Formula &formula) const {
+    std::vector<Formula> wrapped;
+    for (unsigned axis = 0; axis < n_unit_parameters(); ++axis) {
+      const Formula y = Formula::variable(axis);
+      const auto [start, end] = domain[axis];
+      wrapped.push_back(
+          is_periodic(axis) ? start + Formula::apply(Operation::mod, {y - start, end - start}) : y);
+    }
+    return formula.substitute(wrapped);
+  }
+
+  /// The reported quantities, in the order in which every scheme lists their values.
+  std::vector<std::string> quantities() const {
+    std::vector<std::string> names{"mass", "loss"};
+    for (const Average &average : observables.averages)
+      names.push_back(average.name);
+    for (std::size_t k = 1; k <= observables.probes.size(); ++k)
+      names.push_back("output_" + std::to_string(k));
+    return names;
+  }
+
+  /// The output times that get pictures: all of them, or 101 spread among them.
+  std::vector<double> frame_times() const {
+    const std::size_t n = std::min<std::size_t>(output_times.size(), 101);
+    std::vector<double> times(n, output_times.back());
+    for (std::size_t i = 0; i + 1 < n; ++i)
+      times[i] = output_times[i * (output_times.size() - 1) / (n - 1)];
+    return times;
+  }
 };
 
 } // namespace rhoflow

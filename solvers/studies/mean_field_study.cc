@@ -1,12 +1,85 @@
 #include "solvers/studies/mean_field_study.h"
 
+#include "solvers/formula/switches.h"
 #include "solvers/io/read_mean_field.h"
+#include "solvers/liouville/solve.h"
+#include "solvers/particles/networks.h"
+
+#include <fmt/format.h>
 
 namespace rhoflow {
+namespace {
+
+std::string box_text(const std::vector<std::string> &names, const Box &box) {
+  std::vector<std::string> sides;
+  for (std::size_t i = 0; i < names.size(); ++i)
+    sides.push_back(fmt::format("{} in [{:.4g}, {:.4g}]", names[i], box[i].lower, box[i].upper));
+  return fmt::format("{}", fmt::join(sides, ", "));
+}
+
+std::string kinks_text(const Formula &formula, const std::vector<std::string> &names) {
+  std::vector<std::string> kinks;
+  for (const Switch &one : switching_functions(formula))
+    kinks.push_back(one.function.text(names) + (one.at_integers ? " is whole" : " = 0"));
+  return kinks.empty() ? "" : fmt::format("; not smooth where {}", fmt::join(kinks, ", "));
+}
+
+class MeanFieldStudy : public Study {
+public:
+  explicit MeanFieldStudy(const ParameterFile &file) : model(read_mean_field(file)), file(file) {}
+
+  Kinds kind() const override { return mean_field; }
+
+  Description describe() const override {
+    const MeanFieldProblem &problem = model.problem;
+    std::vector<std::string> unit_names(problem.variables.begin(), problem.variables.end() - 1);
+    unit_names.insert(unit_names.end(), problem.inputs.begin(), problem.inputs.end());
+    std::vector<std::string> variables = problem.variables;
+    for (unsigned axis = 0; axis < problem.dimension(); ++axis)
+      variables[axis] += problem.is_periodic(axis) ? " (periodic)" : "";
+    return {
+        {"Equation", fmt::format("mean-field training, d rho/dt = div(rho grad({} U))",
+                                 problem.variables.back())},
+        {"Variables", fmt::format("{}", fmt::join(variables, ", "))},
+        {"Unit", file.text(keys::unit) + kinks_text(problem.unit, unit_names)},
+        {"Target", target_text()},
+        {"Inputs", box_text(problem.inputs, model.input_box)},
+        {"Start",
+         file.text(keys::initial_formula) + kinks_text(problem.initial_density, problem.variables)},
+        {"Start's box", box_text(problem.variables, model.initial_density.box())},
+        {"Results", fmt::format("{} at {} times up to {:g}, to a tolerance of {:g}",
+                                fmt::join(problem.quantities(), ", "), problem.output_times.size(),
+                                problem.output_times.back(), problem.tolerance.value)}};
+  }
+
+  Results solve(Observer &observer) const override { return solve_liouville(model, observer); }
+
+  Results cross_check(Observer &observer) const override {
+    return model.problem.particles.enabled() ? train_networks(model.problem, observer) : Results();
+  }
+
+private:
+  std::string target_text() const {
+    const MeanFieldProblem &problem = model.problem;
+    if (const auto *task = std::get_if<TargetFunction>(&problem.task))
+      return fmt::format("{}{}; input density {}", file.text(keys::target),
+                         kinks_text(task->target, problem.inputs),
+                         file.has(keys::input_density) ? file.text(keys::input_density)
+                                                       : "uniform");
+    return fmt::format("column {} of {}: {} rows, {} input{}, root mean square {:.6g}",
+                       file.text(keys::target_column), file.text(keys::data_file),
+                       std::get<DataSet>(problem.task).targets.size(), problem.inputs.size(),
+                       problem.inputs.size() == 1 ? "" : "s", model.target_size);
+  }
+
+  MeanFieldModel model;
+  ParameterFile file;
+};
+
+} // namespace
 
 std::unique_ptr<Study> read_mean_field_study(const ParameterFile &file) {
-  read_mean_field(file);
-  throw InputError(keys::problem, "this build has no mean-field solver");
+  return std::make_unique<MeanFieldStudy>(file);
 }
 
 } // namespace rhoflow

@@ -1,0 +1,111 @@
+#include "solvers/liouville/characteristics.h"
+
+#include "solvers/problem/input_error.h"
+
+#include <fmt/core.h>
+
+namespace rhoflow {
+namespace {
+
+Eigen::Map<const Matrix> as_points(const Vector &state, Index n_points) {
+  return {state.data(), n_points, state.size() / n_points};
+}
+
+/// Errors are measured by their weighted mean, which bounds their effect on any result and stays
+/// small when a few points cross a kink.
+template <class Residual>
+OdeSystem flow(const MeanFieldModel &model, const PointField &field, const Vector &weights,
+               double accuracy, const Residual &residual_at) {
+  const Index n = weights.size();
+  const Vector inverse_allowed = (accuracy * model.lengths).cwiseInverse();
+  return {[&field, n, residual_at](double time, const Vector &state, Vector &rate) {
+            const auto points = as_points(state, n);
+            field.velocity(residual_at(time, points), points,
+                           Eigen::Map<Matrix>(rate.data(), n, points.cols()));
+          },
+          [weights, n, inverse_allowed](const Vector &error) {
+            double size = 0;
+            for (Index axis = 0; axis < inverse_allowed.size(); ++axis)
+              size += inverse_allowed[axis] * error.segment(axis * n, n).cwiseAbs().dot(weights);
+            return size;
+          }};
+}
+
+Matrix integrate_averages(const MeanFieldModel &model, const PointsView &points,
+                          const Vector &weights) {
+  Matrix integrals(model.averages.size(), 2);
+  for (Index k = 0; k < integrals.rows(); ++k) {
+    const Vector values = evaluate(Evaluator(model.averages[k]), points);
+    if (values.hasNaN())
+      throw InputError(keys::averages, fmt::format("{} is undefined where training takes the units",
+                                                   model.problem.observables.averages[k].name));
+    integrals.row(k) << values.dot(weights), values.cwiseAbs().dot(weights);
+  }
+  return integrals;
+}
+
+} // namespace
+
+Trajectory carry(const MeanFieldModel &model, const PointField &field, const WeightedPoints &start,
+                 const CarrySettings &settings) {
+  const Index n = start.weights.size();
+  Vector residual;
+  ExplicitStepper stepper(flow(model, field, start.weights, settings.accuracy,
+                               [&](double, const PointsView &points) -> const Vector & {
+                                 return residual = field.residual(points, start.weights);
+                               }),
+                          start.points.reshaped(), 0,
+                          model.problem.discretization.time_step.value_or(infinity));
+  Trajectory trajectory{field.modes};
+  const auto record_step = [&] {
+    trajectory.history.add(stepper.time(), residual);
+    trajectory.work = stepper.n_evaluations() * field.cost(n);
+    if (settings.after_step)
+      settings.after_step(stepper.time(), as_points(stepper.state(), n));
+  };
+  record_step();
+
+  const auto frame_times = model.problem.frame_times();
+  for (const double end : std::span(model.problem.output_times).first(settings.n_times)) {
+    while (stepper.time() < end) {
+      if (trajectory.work > settings.max_work)
+        trajectory.failure = fmt::format("training beyond t = {:g} takes too long", stepper.time());
+      else if (!stepper.step_towards(end))
+        trajectory.failure = fmt::format("at t = {:g} some units blow up, or reach a place where "
+                                         "the unit is undefined",
+                                         stepper.time());
+      if (trajectory.failure)
+        return trajectory;
+      record_step();
+    }
+    const auto points = as_points(stepper.state(), n);
+    UnitMeasure units = UnitMeasure::of_points(points, start.weights);
+    trajectory.record_output(model, units, integrate_averages(model, points, start.weights));
+    if (settings.keeps_frames && std::ranges::binary_search(frame_times, end))
+      trajectory.frames.push_back(std::move(units));
+  }
+  return trajectory;
+}
+
+Tracers::Tracers(const MeanFieldModel &model, const PointField &field, const History &history,
+                 const WeightedPoints &start, double accuracy)
+    : n_points(start.weights.size()),
+      stepper(flow(model, field, start.weights, accuracy,
+                   [&history](double time, const PointsView &) { return history.at(time); }),
+              start.points.reshaped(), 0) {}
+
+bool Tracers::advance_to(double time, const PointsVisitor &after_step) {
+  while (stepper.time() < time) {
+    if (!stepper.step_towards(time))
+      return false;
+    if (after_step)
+      after_step(stepper.time(), points());
+  }
+  return true;
+}
+
+Eigen::Map<const Matrix> Tracers::points() const {
+  return as_points(stepper.state(), n_points);
+}
+
+} // namespace rhoflow

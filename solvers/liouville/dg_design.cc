@@ -1,0 +1,173 @@
+#include "solvers/liouville/dg_design.h"
+
+#include "solvers/formula/switches.h"
+#include "solvers/liouville/dg_flow.h"
+
+#include <fmt/format.h>
+
+#include <numbers>
+
+namespace rhoflow {
+namespace {
+
+/// A root of the largest marginal density over time, smoothed so that no ridge takes all the cells.
+LineLaw crowding_along(const Survey &survey, unsigned axis, Interval range) {
+  constexpr Index n = 48;
+  const bool periodic = survey.model.problem.is_periodic(axis);
+  Vector peak = Vector::Zero(n + 1);
+  for (const auto &snapshot : survey.snapshots) {
+    Vector histogram = Vector::Zero(n + 1);
+    for (Index i = 0; i < survey.weights.size(); ++i) {
+      const double share = (snapshot.points(i, axis) - range.lower) / range.width();
+      const double inside = periodic ? share - std::floor(share) : std::clamp(share, 0.0, 1.0);
+      histogram[std::lround(inside * n)] += survey.weights[i];
+    }
+    peak = peak.cwiseMax(histogram);
+  }
+  peak = peak.array().pow(1.0 / 3);
+  for (int pass = 0; pass < 4; ++pass)
+    peak.segment(1, n - 1) =
+        ((peak.head(n - 1) + peak.tail(n - 1)) / 4 + peak.segment(1, n - 1) / 2).eval();
+  const Vector nodes = Vector::LinSpaced(n + 1, range.lower, range.upper);
+  return {{nodes.begin(), nodes.end()}, {peak.begin(), peak.end()}};
+}
+
+/// Points spread evenly over the part of the initial density that is not negligible, with equal
+/// weights so that each is followed accurately.
+WeightedPoints scouts(const MeanFieldModel &model) {
+  const LocatedDensity &density = model.initial_density;
+  Matrix points = Lattice(density.dimension() == 2 ? 512 : 2048, density.dimension()).points(0);
+  for (unsigned axis = 0; axis < density.dimension(); ++axis) {
+    const LineLaw law = density.marginal(axis).tempered(0.05);
+    for (double &x : points.col(axis))
+      x = law.quantile(x).position;
+  }
+  const Vector values = density.values(points);
+  const double negligible = 1e-3 * model.problem.tolerance.value * values.maxCoeff();
+  std::vector<Index> kept;
+  for (Index i = 0; i < values.size(); ++i)
+    if (values[i] >= negligible)
+      kept.push_back(i);
+  return {points(kept, Eigen::all), Vector::Constant(kept.size(), 1.0 / kept.size())};
+}
+
+} // namespace
+
+double DgResolution::n_unknowns() const {
+  double count = 1;
+  for (const unsigned n : cells)
+    count *= n * (degree + 1.0);
+  return count;
+}
+
+std::string DgResolution::description() const {
+  return fmt::format("dg, degree {}, {} cells, {:.0f} unknowns", degree, fmt::join(cells, " x "),
+                     n_unknowns());
+}
+
+DgDesign::DgDesign(const Survey &survey) : survey(survey) {
+  find_box();
+  for (unsigned axis = 0; axis < box.size(); ++axis)
+    crowding.push_back(crowding_along(survey, axis, box[axis]));
+  const Modes &modes = *survey.trajectory.modes;
+  for (std::size_t i = survey.snapshots.size(); i > 0; i -= std::min<std::size_t>(i, 4)) {
+    const auto units = UnitMeasure::of_points(survey.snapshots[i - 1].points, survey.weights);
+    stiffness = std::max(stiffness, units.kernel(modes, std::min<Index>(modes.size(), 32)).norm());
+  }
+}
+
+void DgDesign::find_box() {
+  const MeanFieldModel &model = survey.model;
+  box = model.initial_density.box();
+  path_lengths = Vector::Zero(box.size());
+  const WeightedPoints start = scouts(model);
+  Matrix before = start.points;
+  const PointField field(model, survey.trajectory.modes, survey.visited, 1e-3,
+                         start.weights.size());
+  Tracers(model, field, survey.trajectory.history, start, 1e-3)
+      .advance_to(survey.end_time(), [&](double, const PointsView &points) {
+        path_lengths += (points - before).cwiseAbs().colwise().maxCoeff();
+        before = points;
+        for (unsigned axis = 0; axis < box.size(); ++axis) {
+          box[axis].include(points.col(axis).minCoeff());
+          box[axis].include(points.col(axis).maxCoeff());
+        }
+      });
+  for (unsigned axis = 0; axis < box.size(); ++axis)
+    if (model.problem.is_periodic(axis))
+      box[axis] = model.problem.domain[axis];
+}
+
+DgResolution DgDesign::resolution(unsigned degree, int level) const {
+  const double refinement = std::pow(std::numbers::sqrt2, level);
+  DgResolution resolution{degree, {}, 0.04 + 0.01 * level, 1 / refinement};
+  for (unsigned axis = 0; axis + 1 < box.size(); ++axis) {
+    const double n_features =
+        std::clamp(box[axis].width() / survey.model.lengths[axis], 12.0, 200.0);
+    resolution.cells.push_back(std::ceil(2.5 * n_features * refinement / (degree + 1)));
+  }
+  // The density stays smoother along c. Whole batches of cells cost no more than broken ones.
+  const double n_c_cells = 30 * std::pow(refinement, 0.8) / (degree + 1);
+  resolution.cells.push_back(n_c_cells < 8 ? std::ceil(n_c_cells) : 4 * std::round(n_c_cells / 4));
+  return resolution;
+}
+
+PhaseMesh DgDesign::mesh(const DgResolution &resolution) const {
+  const MeanFieldModel &model = survey.model;
+  Formula with_all_switches = model.problem.initial_density;
+  for (const Formula &average : model.averages)
+    with_all_switches = with_all_switches + average;
+
+  PhaseMesh mesh;
+  for (unsigned axis = 0; axis < box.size(); ++axis) {
+    const bool periodic = model.problem.is_periodic(axis);
+    const double margin = periodic ? 0 : resolution.margin;
+    const Interval range =
+        periodic ? box[axis] : Interval{box[axis].at(-margin), box[axis].at(1 + margin)};
+    const LineLaw start = model.initial_density.marginal(axis).tempered(0.2);
+    const auto share = [&](double x) {
+      return 0.2 * (x - range.lower) / range.width() + 0.3 * start.share_below(x) +
+             0.5 * crowding[axis].share_below(x);
+    };
+    mesh.edges.push_back(graded_edges(share, range, resolution.cells[axis],
+                                      switch_positions(with_all_switches, axis, range)));
+    mesh.periodic.push_back(periodic);
+  }
+  return mesh;
+}
+
+double DgDesign::step(const DgOperator &advection, const DgResolution &resolution, double time,
+                      const Vector &residual) const {
+  const MeanFieldProblem &problem = survey.model.problem;
+  // The survey's steps suit a method of order five and an accuracy of its own.
+  const double accurate = survey.trajectory.history.step_at(time) *
+                          std::pow(survey.first_accuracy() / survey.accuracy(), 0.25);
+  return std::min({advection.stable_step(residual), 2 / stiffness,
+                   resolution.step_factor * problem.discretization.time_step.value_or(accurate)});
+}
+
+double DgDesign::work(const DgResolution &resolution) const {
+  double crossings = 0;
+  for (unsigned axis = 0; axis < box.size(); ++axis)
+    crossings += 2 * path_lengths[axis] * resolution.cells[axis] / box[axis].width();
+  const double n_steps = std::max(
+      {crossings * std::pow(resolution.degree + 1, 1.7) / 2, stiffness * survey.end_time() / 2,
+       survey.trajectory.history.times.size() / resolution.step_factor});
+  const double n_y_nodes =
+      resolution.n_unknowns() / (resolution.cells.back() * (resolution.degree + 1));
+  const double table_size = n_y_nodes * survey.trajectory.modes->size() * (box.size() + 1);
+  return DgFlow::n_stages * n_steps *
+             (0.9 * box.size() * resolution.n_unknowns() + 0.3 * table_size) +
+         20 * resolution.n_unknowns() * (1 + survey.n_times()) + 20 * table_size;
+}
+
+std::vector<double> dg_start(const MeanFieldModel &model, const DgSpace &space) {
+  std::vector<double> density(space.size());
+  space.represent(model.problem.initial_density, density);
+  const double mass = space.moments(density).col(0).sum();
+  for (double &value : density)
+    value /= mass;
+  return density;
+}
+
+} // namespace rhoflow

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "solvers/liouville/dg_space.h"
+
+namespace rhoflow {
+
+/// Where a column's share of the field lies in one array: -U at the y nodes, then for each axis of
+/// y the derivative of -U, at the y nodes and at the nodes of the lower and the upper face.
+struct FieldLayout {
+  explicit FieldLayout(const DgSpace &space)
+      : n_y_nodes(space.n_y_nodes), n_face_nodes(space.n_y_nodes / space.n_nodes),
+        n_axes(space.dimension() - 1) {}
+
+  Index slopes(Index axis) const { return n_y_nodes + axis * (n_y_nodes + 2 * n_face_nodes); }
+  Index face_slopes(Index axis, Index side) const {
+    return slopes(axis) + n_y_nodes + side * n_face_nodes;
+  }
+  Index size() const { return slopes(n_axes); }
+
+  Index n_y_nodes;
+  Index n_face_nodes;
+  Index n_axes;
+};
+
+/// One stage of a low-storage Runge-Kutta method, with rate = -div(v in):
+///
+///     next = base + next_step * rate,    total = base + total_step * rate.
+///
+/// `base` may be `in` or `total`, and `total` may be null.
+struct DgStage {
+  const double *in;
+  const double *base;
+  double *next;
+  double next_step;
+  double *total = nullptr;
+  double total_step = 0;
+};
+
+/// Does the stage on one column with upwind fluxes, and no flux through the walls. Writes the
+/// integral over c of c * next, at each y node, to `signed_density`.
+void advect_column(const DgSpace &space, Index column, const double *field, const DgStage &stage,
+                   double *signed_density);
+
+} // namespace rhoflow

@@ -1,0 +1,147 @@
+#include "solvers/liouville/dg_solve.h"
+#include "solvers/liouville/ladder.h"
+#include "solvers/problem/input_error.h"
+
+#include <fmt/core.h>
+
+namespace rhoflow {
+namespace {
+
+constexpr double max_unknowns = 2e7;
+constexpr double max_resolved_negative_mass = 0.02;
+
+unsigned degree_for(const MeanFieldProblem &problem) {
+  return problem.discretization.degree.value_or(problem.tolerance.value < 3e-7 ? 7 : 5);
+}
+
+/// Each rung refines the mesh, the steps and the modes together, and widens the box. The error is
+/// estimated from the last three rungs.
+class DgLadder : public Ladder {
+public:
+  DgLadder(const Survey &survey, bool resolved_only)
+      : design(survey), problem(survey.model.problem), resolved_only(resolved_only) {
+    if (!problem.discretization.cells.empty() && resolution(2).n_unknowns() > max_unknowns)
+      throw InputError(keys::cells,
+                       fmt::format("with the finer mesh that checks it, this needs more "
+                                   "than the limit of {:.0f} unknowns",
+                                   max_unknowns));
+  }
+
+  void climb(Observer &observer) override {
+    const DgResolution current = resolution(level);
+    const double end = design.survey.end_time();
+    const std::string task = fmt::format("Solving with {:.0f} unknowns", current.n_unknowns());
+    const double accuracy = design.survey.first_accuracy() / (level % 2 == 0 ? 8 : 1);
+    DgSolution solution = solve_dg(design, current, design.survey.modes(accuracy),
+                                   [&](double time) { observer.progress(task, time / end); });
+    rungs.push_back(solution.trajectory.values);
+    ++level;
+
+    const bool is_check = has_fixed_mesh() && level == 3;
+    const auto errors = estimate_errors(solution);
+    if (is_check)
+      add_distance_to(solution.trajectory, errors);
+    else {
+      result = {std::move(solution.trajectory), errors, current.description()};
+      space = solution.space;
+      densities = std::move(solution.densities);
+    }
+    const double negative =
+        solution.negative_mass.empty() ? 0 : std::ranges::max(solution.negative_mass);
+    gave_up =
+        is_check || (resolved_only && negative > max_resolved_negative_mass * (level < 3 ? 10 : 1));
+    if (gave_up && !is_check)
+      result.reset();
+    observer.detail(fmt::format("{}: error / allowed is {:.2g}, negative mass {:.1e}",
+                                current.description(), result ? result->excess() : infinity,
+                                negative));
+  }
+
+  double next_work() const override {
+    const DgResolution next = resolution(level);
+    return gave_up || next.n_unknowns() > max_unknowns ? infinity : design.work(next);
+  }
+
+  /// Hopes for order six.
+  double remaining_work() const override {
+    const double excess = level >= 3 && result ? result->excess() : 1;
+    const int n_rungs = std::clamp(std::ceil(std::log(excess) / std::log(8)), 1.0, 20.0);
+    double work = next_work();
+    for (int later = level + 1; later < std::max(3, level + n_rungs); ++later)
+      work += design.work(resolution(later));
+    return work;
+  }
+
+  std::optional<Vector> density(std::size_t frame, const UniformGrid &grid) const override {
+    return frame < densities.size() ? std::optional(space->sample(densities[frame], grid))
+                                    : std::nullopt;
+  }
+
+private:
+  bool has_fixed_mesh() const { return !problem.discretization.cells.empty(); }
+
+  /// A mesh that the user fixed is rung 1, between a coarser and a finer one.
+  DgResolution resolution(int rung) const {
+    DgResolution chosen = design.resolution(degree_for(problem), rung);
+    if (has_fixed_mesh())
+      for (std::size_t axis = 0; axis < chosen.cells.size(); ++axis)
+        chosen.cells[axis] =
+            std::ceil(problem.discretization.cells[axis] * std::pow(1.5, rung - 1));
+    if (problem.discretization.time_step)
+      chosen.step_factor = std::pow(1.5, has_fixed_mesh() ? 1 - rung : -rung);
+    return chosen;
+  }
+
+  /// While the density is resolved, errors fall fast and the last change bounds what is left.
+  /// After that they fall erratically, at first order or less.
+  std::vector<Vector> estimate_errors(const DgSolution &solution) const {
+    const Trajectory &latest = solution.trajectory;
+    std::vector<Vector> errors;
+    bool is_resolved = true;
+    for (std::size_t i = 0; i < latest.values.size(); ++i) {
+      const Vector &allowed = latest.allowed[i];
+      const auto change = [&](std::size_t rungs_ago) -> Vector {
+        const auto &coarser = rungs[rungs.size() - 2 - rungs_ago];
+        const auto &finer = rungs[rungs.size() - 1 - rungs_ago];
+        return i < std::min(coarser.size(), finer.size())
+                   ? pooled_difference(finer[i], coarser[i], allowed)
+                   : Vector::Constant(allowed.size(), infinity);
+      };
+      is_resolved = is_resolved && solution.negative_mass[i] <= max_resolved_negative_mass &&
+                    !design.survey.model.has_switches();
+      Vector floor = (0.25 * latest.modes->error / problem.tolerance.value + 0.01) * allowed;
+      floor[0] = 1e-13;
+      if (rungs.size() < 3)
+        errors.emplace_back(Vector::Constant(allowed.size(), infinity));
+      else if (is_resolved)
+        errors.emplace_back(floor + change(0).cwiseMax(0.05 * change(1)));
+      else
+        errors.emplace_back(floor + 2 * change(0).cwiseMax(0.5 * change(1)));
+    }
+    return errors;
+  }
+
+  /// Gives the fixed mesh's results their errors: the distance to the finer ones, plus theirs.
+  void add_distance_to(const Trajectory &finer, const std::vector<Vector> &finer_errors) {
+    for (std::size_t i = 0; i < std::min(result->errors.size(), finer_errors.size()); ++i)
+      result->errors[i] =
+          (result->trajectory.values[i] - finer.values[i]).cwiseAbs() + finer_errors[i];
+  }
+
+  DgDesign design;
+  const MeanFieldProblem &problem;
+  bool resolved_only;
+  int level = 0;
+  bool gave_up = false;
+  std::vector<std::vector<Vector>> rungs; ///< The values of each.
+  std::shared_ptr<const DgSpace> space;
+  std::vector<std::vector<double>> densities;
+};
+
+} // namespace
+
+std::unique_ptr<Ladder> dg_ladder(const Survey &survey, bool resolved_only) {
+  return std::make_unique<DgLadder>(survey, resolved_only);
+}
+
+} // namespace rhoflow

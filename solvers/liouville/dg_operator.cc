@@ -1,0 +1,88 @@
+#include "solvers/liouville/dg_operator.h"
+
+#include "solvers/numerics/parallel.h"
+
+namespace rhoflow {
+namespace {
+
+/// Both columns at a face get the very same points, so that their fluxes cancel exactly.
+Matrix face_nodes(const DgSpace &space, Index column, unsigned axis, Index side) {
+  const Index n = space.n_nodes;
+  const Index n_face_nodes = space.n_y_nodes / n;
+  Matrix nodes = space.y_nodes.points(
+      Eigen::seqN(column * space.n_y_nodes, n_face_nodes, axis == 0 ? n : 1), Eigen::all);
+  const Index edge = space.columns[column].cell[axis] + side;
+  const bool is_seam = space.mesh.periodic[axis] && edge == space.mesh.n_cells(axis);
+  nodes.col(axis).setConstant(space.mesh.edges[axis][is_seam ? 0 : edge]);
+  return nodes;
+}
+
+} // namespace
+
+DgOperator::DgOperator(const DgSpace &space, const Modes &modes)
+    : space(space), modes(modes), layout(space),
+      field_table(modes.size(), space.n_columns() * layout.size()),
+      moment_table(modes.size(), space.y_nodes.weights.size()) {
+  const Index n = layout.n_y_nodes;
+  const Index n_face = layout.n_face_nodes;
+  parallel_for(space.n_columns(), [&](std::size_t column) {
+    Matrix points(n + 2 * layout.n_axes * n_face, layout.n_axes);
+    points.topRows(n) = space.y_nodes.points.middleRows(column * n, n);
+    for (Index face = 0; face < 2 * layout.n_axes; ++face)
+      points.middleRows(n + face * n_face, n_face) = face_nodes(space, column, face / 2, face % 2);
+    const std::vector<Matrix> g = modes.values_and_gradient(points);
+
+    auto table = field_table.middleCols(column * layout.size(), layout.size());
+    table.leftCols(n) = -g[0].topRows(n).transpose();
+    for (Index axis = 0; axis < layout.n_axes; ++axis) {
+      table.middleCols(layout.slopes(axis), n) = -g[1 + axis].topRows(n).transpose();
+      table.middleCols(layout.face_slopes(axis, 0), 2 * n_face) =
+          -g[1 + axis].middleRows(n + 2 * axis * n_face, 2 * n_face).transpose();
+    }
+    moment_table.middleCols(column * n, n) =
+        g[0].topRows(n).transpose() * space.y_nodes.weights.segment(column * n, n).asDiagonal();
+  });
+}
+
+Vector DgOperator::residual(std::span<const double> density) const {
+  return moment_table * space.moments(density).col(1).cwiseQuotient(space.y_nodes.weights) -
+         modes.target;
+}
+
+Vector DgOperator::apply(const Vector &residual, const DgStage &stage) const {
+  const std::size_t task_size = space.columns_per_task();
+  const Index n = layout.n_y_nodes;
+  Matrix parts(modes.size(), n_chunks(space.n_columns(), task_size));
+  for_each_chunk(space.n_columns(), task_size, [&](const Chunk &chunk) {
+    const Vector field =
+        field_table.middleCols(chunk.first * layout.size(), chunk.size * layout.size())
+            .transpose() *
+        residual;
+    Vector signed_density(chunk.size * n);
+    for (std::size_t i = 0; i < chunk.size; ++i)
+      advect_column(space, chunk.first + i, &field[i * layout.size()], stage,
+                    &signed_density[i * n]);
+    parts.col(chunk.index).noalias() =
+        moment_table.middleCols(chunk.first * n, chunk.size * n) * signed_density;
+  });
+  return parts.rowwise().sum() - modes.target;
+}
+
+double DgOperator::stable_step(const Vector &residual) const {
+  const Vector speeds = (field_table.transpose() * residual).cwiseAbs();
+  const double largest_c = space.c_nodes.cwiseAbs().maxCoeff();
+  const double finest_c = space.c_inverse_widths.maxCoeff();
+  double fastest = 0;
+  for (Index column = 0; column < space.n_columns(); ++column) {
+    const auto own = speeds.segment(column * layout.size(), layout.size());
+    double crossings = own.head(layout.n_y_nodes).maxCoeff() * finest_c;
+    for (Index axis = 0; axis < layout.n_axes; ++axis)
+      crossings += largest_c * own.segment(layout.slopes(axis), layout.n_y_nodes).maxCoeff() /
+                   space.mesh.cell(axis, space.columns[column].cell[axis]).width();
+    fastest = std::max(fastest, crossings);
+  }
+  // A fit to the stability limits of upwind DG for degrees 1 to 7, with a margin.
+  return 2 / std::pow(space.n_nodes, 1.7) / fastest;
+}
+
+} // namespace rhoflow

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "solvers/liouville/dg_kernel.h"
+#include "solvers/liouville/modes.h"
+
+namespace rhoflow {
+
+/// The right-hand side of MF (11) on a DG space, with the field U = r . g tabulated mode by mode.
+class DgOperator {
+public:
+  DgOperator(const DgSpace &space, const Modes &modes);
+
+  Vector residual(std::span<const double> density) const;
+  /// Does the stage in the field of `residual`, and returns the residual of `stage.next`.
+  Vector apply(const Vector &residual, const DgStage &stage) const;
+  /// The longest stable step of the five-stage Runge-Kutta method, for advection in this field.
+  double stable_step(const Vector &residual) const;
+
+  const DgSpace &space;
+  const Modes &modes;
+  FieldLayout layout;
+  Matrix field_table;  ///< (mode, [column][place in the layout]), so that field = table^T r.
+  Matrix moment_table; ///< (mode, y node): g times the node's weight.
+};
+
+} // namespace rhoflow

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "solvers/liouville/dg_design.h"
+
+namespace rhoflow {
+
+struct DgSolution {
+  Trajectory trajectory;
+  std::shared_ptr<const DgSpace> space;
+  /// At each output time. It is tiny while the mesh resolves the density, and then of order 0.1.
+  std::vector<double> negative_mass = {};
+  /// At the first frame times, for as long as they are resolved and fit in a modest memory.
+  std::vector<std::vector<double>> densities = {};
+};
+
+/// Solves MF (11) at one resolution, and calls `after_step(time)` on the way.
+DgSolution solve_dg(const DgDesign &design, const DgResolution &resolution,
+                    std::shared_ptr<const Modes> modes,
+                    const std::function<void(double)> &after_step);
+
+} // namespace rhoflow

@@ -1,0 +1,192 @@
+#include "solvers/liouville/dg_space.h"
+
+#include "solvers/formula/simd.h"
+#include "solvers/formula/switches.h"
+#include "solvers/numerics/parallel.h"
+
+namespace rhoflow {
+namespace {
+
+Vector on_cell(const Vector &reference, Interval cell) {
+  return cell.lower + cell.width() * reference.array();
+}
+
+/// Applies `matrix` along each axis of a cube of values whose first axis runs fastest.
+Vector along_each_axis(const Matrix &matrix, Matrix values, unsigned dimension) {
+  for (unsigned axis = 0; axis < dimension; ++axis)
+    values = (matrix * values.reshaped(matrix.cols(), Eigen::AutoSize)).transpose();
+  return values.reshaped();
+}
+
+/// For each point of a uniform line: its cell, or -1, and the cell's basis functions there.
+struct LineSamples {
+  std::vector<Index> cells;
+  Matrix basis;
+
+  LineSamples(const DgSpace &space, unsigned axis, const UniformGrid &grid) {
+    const auto &edges = space.mesh.edges[axis];
+    Vector positions =
+        Vector::LinSpaced(grid.n_points[axis], grid.box[axis].lower, grid.box[axis].upper);
+    for (double &x : positions) {
+      const Index cell = std::upper_bound(edges.begin(), edges.end() - 1, x) - edges.begin() - 1;
+      const bool is_inside = cell >= 0 && x <= edges.back();
+      cells.push_back(is_inside ? cell : -1);
+      x = is_inside ? (x - edges[cell]) / (edges[cell + 1] - edges[cell]) : 0;
+    }
+    basis = space.element.values(positions);
+  }
+};
+
+} // namespace
+
+DgSpace::DgSpace(PhaseMesh mesh_, unsigned degree)
+    : mesh(std::move(mesh_)), element(degree), n_nodes(degree + 1),
+      n_y_nodes(dimension() == 2 ? n_nodes : n_nodes * n_nodes), n_lanes(simd::n_lanes()),
+      n_batches(n_chunks(mesh.n_cells(dimension() - 1), n_lanes)), columns(columns_of(mesh)) {
+  const unsigned c_axis = dimension() - 1;
+  y_nodes = {Matrix(n_columns() * n_y_nodes, c_axis), Vector(n_columns() * n_y_nodes)};
+  for (Index i = 0; i < n_columns(); ++i) {
+    std::vector<Vector> nodes;
+    std::vector<Vector> weights;
+    for (unsigned axis = 0; axis < c_axis; ++axis) {
+      const Interval cell = mesh.cell(axis, columns[i].cell[axis]);
+      nodes.push_back(on_cell(element.nodes, cell));
+      weights.emplace_back(cell.width() * element.weights);
+    }
+    y_nodes.points.middleRows(i * n_y_nodes, n_y_nodes) = tensor_points(nodes);
+    y_nodes.weights.segment(i * n_y_nodes, n_y_nodes) = tensor_points(weights).rowwise().prod();
+  }
+
+  c_nodes.resize(n_nodes * n_lanes, n_batches);
+  c_weights.resize(n_nodes * n_lanes, n_batches);
+  c_inverse_widths.resize(n_batches * n_lanes);
+  for (Index i = 0; i < c_inverse_widths.size(); ++i) {
+    const bool is_real = i < mesh.n_cells(c_axis);
+    const Interval cell = mesh.cell(c_axis, std::min(i, mesh.n_cells(c_axis) - 1));
+    const auto rows = Eigen::seqN(i % n_lanes, n_nodes, n_lanes);
+    c_nodes(rows, i / n_lanes) = on_cell(element.nodes, cell);
+    c_weights(rows, i / n_lanes) = (is_real ? cell.width() : 0) * element.weights;
+    c_inverse_widths[i] = is_real ? 1 / cell.width() : 0;
+  }
+}
+
+WeightedPoints DgSpace::column_nodes(Index column) const {
+  WeightedPoints nodes{Matrix(column_size(), dimension()), Vector(column_size())};
+  const Index run = c_nodes.rows();
+  for (Index batch = 0; batch < n_batches; ++batch)
+    for (Index j = 0; j < n_y_nodes; ++j) {
+      const Index first = (batch * n_y_nodes + j) * run;
+      const Index y_node = column * n_y_nodes + j;
+      for (unsigned axis = 0; axis + 1 < dimension(); ++axis)
+        nodes.points.col(axis).segment(first, run).setConstant(y_nodes.points(y_node, axis));
+      nodes.points.col(dimension() - 1).segment(first, run) = c_nodes.col(batch);
+      nodes.weights.segment(first, run) = y_nodes.weights[y_node] * c_weights.col(batch);
+    }
+  return nodes;
+}
+
+Box DgSpace::cell_box(Index column, Index c_cell) const {
+  Box box;
+  for (unsigned axis = 0; axis < dimension(); ++axis)
+    box.push_back(mesh.cell(axis, axis + 1 < dimension() ? columns[column].cell[axis] : c_cell));
+  return box;
+}
+
+void DgSpace::represent(const Formula &formula, std::span<double> values) const {
+  const Evaluator evaluator(formula);
+  parallel_for(n_columns(), [&](std::size_t column) {
+    const WeightedPoints nodes = column_nodes(column);
+    Eigen::Map<Vector>(&values[column * column_size()], column_size()) =
+        (nodes.weights.array() > 0).select(evaluate(evaluator, nodes.points), 0);
+  });
+  project_cut_cells(formula, values);
+}
+
+void DgSpace::project_cut_cells(const Formula &formula, std::span<double> values) const {
+  std::vector<Tape> level_sets;
+  for (const Switch &one : switching_functions(formula))
+    level_sets.emplace_back(one.level_set());
+  if (level_sets.empty())
+    return;
+  const auto is_cut = [&](Box box) {
+    for (Interval &side : box)
+      side = {side.at(1e-9), side.at(1 - 1e-9)};
+    return std::ranges::any_of(level_sets,
+                               [&](const Tape &s) { return bounds(s, box).contains(0); });
+  };
+
+  const Index n_pieces = dimension() == 2 ? 32 : 6;
+  const Vector piece_starts = Vector::LinSpaced(n_pieces, 0, n_pieces - 1);
+  const Vector fine_nodes = tensor_points({element.nodes, piece_starts}).rowwise().sum() / n_pieces;
+  const Matrix projection = element.weights.cwiseInverse().asDiagonal() *
+                            element.values(fine_nodes).transpose() *
+                            element.weights.replicate(n_pieces, 1).asDiagonal() / n_pieces;
+  const Evaluator evaluator(formula);
+  parallel_for(n_columns(), [&](std::size_t column) {
+    for (Index c_cell = 0; c_cell < mesh.n_cells(dimension() - 1); ++c_cell)
+      if (const Box box = cell_box(column, c_cell); is_cut(box)) {
+        std::vector<Vector> lines;
+        for (const Interval side : box)
+          lines.push_back(on_cell(fine_nodes, side));
+        const Vector nodal =
+            along_each_axis(projection, evaluate(evaluator, tensor_points(lines)), dimension());
+        for (Index i = 0; i < nodal.size(); ++i)
+          values[index(column, i % n_y_nodes, c_cell, i / n_y_nodes)] = nodal[i];
+      }
+  });
+}
+
+Matrix DgSpace::moments(std::span<const double> values) const {
+  std::vector<Matrix> powers;
+  for (Index batch = 0; batch < n_batches; ++batch) {
+    const auto weights = c_weights.col(batch).array();
+    const auto c = c_nodes.col(batch).array();
+    powers.emplace_back(c.size(), 3) << weights, weights * c, weights * c * c;
+  }
+  Matrix sums = Matrix::Zero(y_nodes.weights.size(), 3);
+  for_each_chunk(n_columns(), 4 * columns_per_task(), [&](const Chunk &chunk) {
+    for (std::size_t column = chunk.first; column < chunk.first + chunk.size; ++column)
+      for (Index batch = 0; batch < n_batches; ++batch) {
+        const Eigen::Map<const Matrix> cells(&values[index(column, 0, batch * n_lanes, 0)],
+                                             c_nodes.rows(), n_y_nodes);
+        sums.middleRows(column * n_y_nodes, n_y_nodes) +=
+            cells.transpose().lazyProduct(powers[batch]);
+      }
+  });
+  return y_nodes.weights.asDiagonal() * sums;
+}
+
+Vector DgSpace::sample(std::span<const double> values, const UniformGrid &grid) const {
+  std::vector<LineSamples> lines;
+  for (unsigned axis = 0; axis < dimension(); ++axis)
+    lines.emplace_back(*this, axis, grid);
+  const Index n_first = grid.n_points[0];
+  const Index n_second = dimension() == 3 ? grid.n_points[1] : 1;
+  const Index n_c_cells = mesh.n_cells(dimension() - 1);
+  std::vector<Index> column_at(n_columns());
+  for (Index i = 0; i < n_columns(); ++i)
+    column_at[columns[i].cell[0] + mesh.n_cells(0) * columns[i].cell[1]] = i;
+
+  Matrix samples = Matrix::Zero(n_first * n_second, grid.n_points.back());
+  parallel_for(samples.rows(), [&](std::size_t row) {
+    const Index first = lines[0].cells[row % n_first];
+    const Index second = dimension() == 3 ? lines[1].cells[row / n_first] : 0;
+    if (first < 0 || second < 0)
+      return;
+    const Index column = column_at[first + mesh.n_cells(0) * second];
+    Matrix along_c = Matrix::Zero(n_nodes, n_c_cells);
+    for (Index j = 0; j < n_y_nodes; ++j) {
+      const double weight = lines[0].basis(row % n_first, j % n_nodes) *
+                            (dimension() == 3 ? lines[1].basis(row / n_first, j / n_nodes) : 1);
+      for (Index cell = 0; cell < n_c_cells; ++cell)
+        for (Index k = 0, at = index(column, j, cell, 0); k < n_nodes; ++k)
+          along_c(k, cell) += weight * values[at + k * n_lanes];
+    }
+    for (Index i = 0; i < samples.cols(); ++i)
+      if (const Index cell = lines.back().cells[i]; cell >= 0)
+        samples(row, i) = lines.back().basis.row(i).dot(along_c.col(cell));
+  });
+  return samples.reshaped();
+}
+
+} // namespace rhoflow

@@ -1,0 +1,145 @@
+#include "solvers/liouville/model.h"
+
+#include "solvers/formula/switches.h"
+#include "solvers/numerics/parallel.h"
+#include "solvers/problem/input_error.h"
+
+#include <fmt/format.h>
+
+#include <numeric>
+
+namespace rhoflow {
+namespace {
+
+double tail_share(const MeanFieldProblem &problem) {
+  return std::max(1e-4 * problem.tolerance.value, 1e-17);
+}
+
+LocatedDensity locate_start(const MeanFieldProblem &problem) {
+  std::vector integrands{Formula::variable(problem.n_unit_parameters())};
+  integrands[0] = integrands[0] * integrands[0];
+  for (const Average &average : problem.observables.averages)
+    integrands.push_back(average.formula);
+  return blaming(keys::initial_formula, [&] {
+    return LocatedDensity(problem.initial_density, problem.domain, tail_share(problem), integrands);
+  });
+}
+
+std::string point_text(const PointsView &points, Index row) {
+  return fmt::format("({:.6g})", fmt::join(Vector(points.row(row)), ", "));
+}
+
+void require_finite(const Key &key, const Matrix &values, const PointsView &points) {
+  for (Index i = 0; i < values.rows(); ++i)
+    if (!values.row(i).allFinite())
+      throw InputError(
+          key, fmt::format("the formula is not a finite number at {}", point_text(points, i)));
+}
+
+/// A unit that jumps has a gradient that no training can follow.
+void require_continuous_unit(const MeanFieldModel &model, const Matrix &y, const Matrix &x) {
+  const MeanFieldProblem &problem = model.problem;
+  Box box = model.initial_density.box();
+  box.pop_back();
+  std::vector<unsigned> moving(box.size());
+  std::iota(moving.begin(), moving.end(), 0);
+  box.insert(box.end(), model.input_box.begin(), model.input_box.end());
+  if (const auto jump = find_jump(problem.unit, box, moving))
+    throw InputError(keys::unit, fmt::format("the unit jumps at ({:.6g}), so gradient descent is "
+                                             "not defined; kinks are fine",
+                                             fmt::join(*jump, ", ")));
+
+  for (unsigned axis = 0; axis < moving.size(); ++axis)
+    if (problem.is_periodic(axis)) {
+      Matrix side = y;
+      side.col(axis).setConstant(problem.domain[axis].at(1e-12));
+      const Matrix at_lower = model.unit.values(side, x);
+      side.col(axis).setConstant(problem.domain[axis].at(1 - 1e-12));
+      const double jump = (model.unit.values(side, x) - at_lower).cwiseAbs().maxCoeff();
+      if (jump >
+          std::max(1e-8, problem.tolerance.value) * model.unit.values(y, x).cwiseAbs().maxCoeff())
+        throw InputError(keys::unit, fmt::format("{} is periodic, but the unit differs by {:.2g} "
+                                                 "between its two corners",
+                                                 problem.variables[axis], jump));
+    }
+}
+
+Vector spreads(const WeightedPoints &sample) {
+  const Matrix centred = sample.points.rowwise() - sample.weights.transpose() * sample.points;
+  return centred.cwiseAbs().transpose() * sample.weights;
+}
+
+} // namespace
+
+MeanFieldModel::MeanFieldModel(MeanFieldProblem problem_)
+    : problem(std::move(problem_)), unit(problem), initial_density(locate_start(problem)),
+      probes(problem.observables.probes.size(), problem.inputs.size()) {
+  for (Index k = 0; k < probes.rows(); ++k)
+    probes.row(k) = as_vector(problem.observables.probes[k]);
+  if (const auto *function = std::get_if<TargetFunction>(&problem.task))
+    input_density = blaming(keys::input_density, [&] {
+      return LocatedDensity(function->density, function->box, tail_share(problem),
+                            {function->target * function->target});
+    });
+
+  const WeightedPoints start = initial_points(Lattice(256, problem.dimension()), 0);
+  const Index n_parameters = problem.n_unit_parameters();
+  const Matrix y = start.points.leftCols(n_parameters);
+  for (const Average &average : problem.observables.averages) {
+    averages.push_back(problem.periodically_continued(average.formula));
+    require_finite(keys::averages, evaluate(Evaluator(averages.back()), start.points),
+                   start.points);
+  }
+
+  const InputRule rule = input_rule(y, infinity);
+  target_size = std::sqrt(rule.weights.dot(rule.targets.cwiseAbs2()));
+  for (const auto &input : rule.inputs.colwise())
+    input_box.push_back({input.minCoeff(), input.maxCoeff()});
+  const auto some = Eigen::seq(0, Eigen::last, 1 + rule.weights.size() / 257);
+  const Matrix x = rule.inputs(some, Eigen::all);
+  const std::vector<Matrix> tables = unit.values_and_gradient(y, x);
+  for (const Matrix &table : tables)
+    require_finite(keys::unit, table, y);
+  require_finite(keys::probes, unit.values(y, probes).transpose(), probes);
+  require_continuous_unit(*this, y, x);
+
+  const Vector x_weights = rule.weights(some) / rule.weights(some).sum();
+  const auto size_of = [&](const Matrix &table) {
+    return std::sqrt(start.weights.dot(table.cwiseAbs2() * x_weights));
+  };
+  const double unit_size = size_of(tables[0]);
+  if (!(unit_size > 0))
+    throw InputError(keys::unit, "the unit is zero for all inputs wherever the initial density "
+                                 "lies, so nothing would train");
+  lengths = spreads(start);
+  for (Index axis = 0; axis < n_parameters; ++axis)
+    if (const double slope = size_of(tables[1 + axis]); slope > 0)
+      lengths[axis] = unit_size / slope;
+  lengths[n_parameters] += target_size / unit_size;
+}
+
+WeightedPoints MeanFieldModel::initial_points(const Lattice &lattice,
+                                              std::uint64_t shift_seed) const {
+  return blaming(keys::initial_formula,
+                 [&] { return initial_density.rule(lattice.points(shift_seed)); });
+}
+
+Vector MeanFieldModel::outputs(const PointsView &y, const VectorView &signed_weights,
+                               const PointsView &x) const {
+  constexpr std::size_t chunk_size = 512;
+  Matrix parts(x.rows(), n_chunks(y.rows(), chunk_size));
+  for_each_chunk(y.rows(), chunk_size, [&](const Chunk &chunk) {
+    parts.col(chunk.index) = unit.values(y.middleRows(chunk.first, chunk.size), x).transpose() *
+                             signed_weights.segment(chunk.first, chunk.size);
+  });
+  return parts.rowwise().sum();
+}
+
+bool MeanFieldModel::has_switches() const {
+  std::vector formulas{problem.unit, problem.initial_density};
+  formulas.insert(formulas.end(), averages.begin(), averages.end());
+  return std::ranges::any_of(
+      formulas, [](const Formula &formula) { return !switching_functions(formula).empty(); });
+}
+
+} // namespace rhoflow

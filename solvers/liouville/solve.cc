@@ -1,0 +1,98 @@
+#include "solvers/liouville/solve.h"
+
+#include "solvers/liouville/pictures.h"
+
+namespace rhoflow {
+namespace {
+
+/// Limits on modelled work, in nanoseconds of one core: for one solve, and for one that has no
+/// hope of meeting the tolerance.
+constexpr double max_work = 4e11;
+constexpr double max_hopeless_work = 1e10;
+
+bool is_worth_climbing(const Ladder &ladder) {
+  if (ladder.is_done() || std::isinf(ladder.next_work()))
+    return false;
+  const bool has_estimate = ladder.result && std::isfinite(ladder.result->excess());
+  return ladder.next_work() <=
+         (has_estimate && ladder.remaining_work() > 2 * max_work ? max_hopeless_work : max_work);
+}
+
+/// Climbs whichever ladder promises to reach the tolerance with less work.
+std::unique_ptr<Ladder> race(const Survey &survey, Observer &observer) {
+  auto points = characteristics_ladder(survey);
+  points->climb(observer);
+  // Setting up a mesh costs about as much as the survey did.
+  const bool mesh_may_win = !points->is_done() && !survey.model.has_switches() &&
+                            points->remaining_work() > 3 * survey.trajectory.work;
+  auto mesh = mesh_may_win ? dg_ladder(survey, true) : nullptr;
+  while (!points->is_done()) {
+    if (mesh && mesh->is_done())
+      return mesh;
+    const bool points_can_climb = is_worth_climbing(*points);
+    if (mesh && is_worth_climbing(*mesh) &&
+        (!points_can_climb || mesh->remaining_work() < points->remaining_work()))
+      mesh->climb(observer);
+    else if (points_can_climb)
+      points->climb(observer);
+    else
+      break;
+  }
+  const bool mesh_is_better = mesh && mesh->result && !mesh->result->trajectory.failure &&
+                              mesh->result->excess() < points->result->excess();
+  return mesh_is_better ? std::move(mesh) : std::move(points);
+}
+
+std::unique_ptr<Ladder> climb_to_tolerance(const Survey &survey, Observer &observer) {
+  const MeanFieldProblem &problem = survey.model.problem;
+  const bool names_a_mesh = problem.discretization.degree || !problem.discretization.cells.empty();
+  if (problem.scheme == MeanFieldScheme::automatic && !names_a_mesh)
+    return race(survey, observer);
+  auto ladder = problem.scheme == MeanFieldScheme::characteristics ? characteristics_ladder(survey)
+                                                                   : dg_ladder(survey, false);
+  while (is_worth_climbing(*ladder))
+    ladder->climb(observer);
+  return ladder;
+}
+
+std::vector<Estimate> estimates_of(const MeanFieldProblem &problem, const Approximation &result) {
+  const auto names = problem.quantities();
+  const Trajectory &trajectory = result.trajectory;
+  std::vector<Estimate> estimates;
+  for (std::size_t i = 0; i < trajectory.values.size(); ++i)
+    for (std::size_t k = 0; k < names.size(); ++k)
+      estimates.push_back({names[k], problem.output_times[i], trajectory.values[i][k],
+                           result.errors[i][k], trajectory.allowed[i][k]});
+  return estimates;
+}
+
+} // namespace
+
+Results solve_liouville(const MeanFieldModel &model, Observer &observer) {
+  std::optional<PhaseTimer> timer(std::in_place, observer, "survey");
+  const Survey survey(model);
+  timer.emplace(observer, "solving, with error estimates");
+  const auto ladder = climb_to_tolerance(survey, observer);
+  timer.reset();
+  if (!ladder->result)
+    return {{}, {}, "even the coarsest solve by this scheme would take too long"};
+
+  const Approximation &result = *ladder->result;
+  observer.note("Solved by " + result.description);
+  Results results{estimates_of(model.problem, result)};
+  results.shortfall =
+      result.trajectory.failure ? result.trajectory.failure : survey.trajectory.failure;
+  if (!results.shortfall && !ladder->is_done())
+    results.shortfall = model.problem.discretization.cells.empty()
+                            ? "a finer solve would pass the limits on work, memory or round-off"
+                            : "the mesh is fixed by Discretization/Cells";
+  if (observer.wants_frames()) {
+    timer.emplace(observer, "pictures");
+    results.tables = training_tables(model, result.trajectory);
+    timer.reset();
+    results.tables.push_back(draw_frames(survey, *ladder, observer));
+  }
+  return results;
+}
+
+} // namespace rhoflow

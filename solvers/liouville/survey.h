@@ -1,0 +1,43 @@
+#pragma once
+
+#include "solvers/liouville/characteristics.h"
+
+#include <map>
+
+namespace rhoflow {
+
+/// A cheap first solve with few points. It shows where the units go and how fast, and every box,
+/// mesh and compression is chosen from it.
+class Survey {
+public:
+  explicit Survey(const MeanFieldModel &model);
+
+  /// The relative accuracy at which to try each ingredient first.
+  double first_accuracy() const;
+  /// That of the survey itself.
+  double accuracy() const { return std::max(4 * first_accuracy(), 1e-5); }
+  /// Modes for the visited units. They are kept, so asking again is free.
+  std::shared_ptr<const Modes> modes(double accuracy) const;
+  /// The number of output times that the survey reached.
+  std::size_t n_times() const { return trajectory.values.size(); }
+  double end_time() const { return n_times() > 0 ? model.problem.output_times[n_times() - 1] : 0; }
+
+  struct Snapshot {
+    double time;
+    Matrix points;
+  };
+
+  const MeanFieldModel &model;
+  Vector weights;
+  std::vector<Snapshot> snapshots; ///< Spread over the run, and at every frame time.
+  Matrix visited;                  ///< Values of y from all times, in random order.
+  Trajectory trajectory;
+
+private:
+  void explore(const WeightedPoints &start);
+  void resample_visited(double blur);
+
+  mutable std::map<double, std::shared_ptr<const Modes>> known_modes;
+};
+
+} // namespace rhoflow

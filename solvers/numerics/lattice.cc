@@ -1,0 +1,85 @@
+#include "solvers/numerics/lattice.h"
+
+#include <numbers>
+#include <numeric>
+#include <random>
+#include <utility>
+
+namespace rhoflow {
+namespace {
+
+/// The plane lattice (1, a) / n is good if the continued fraction of a / n has small terms.
+Index plane_badness(Index a, Index n) {
+  Index sum = 0;
+  for (; a > 0; n = std::exchange(a, n % a))
+    sum += (n / a) * (n / a);
+  return sum;
+}
+
+/// Calls `use(i, i * step mod n)` for each i < n.
+template <class Use>
+void for_each_multiple(Index step, Index n, const Use &use) {
+  for (Index i = 0, multiple = 0; i < n; ++i) {
+    use(i, multiple);
+    multiple += multiple + step < n ? step : step - n;
+  }
+}
+
+/// Candidates coprime to n, the best in the plane first.
+std::vector<Index> candidates(Index n) {
+  std::vector<std::pair<Index, Index>> rated;
+  const Index stride = n / 8192 + 1;
+  for (Index i = 1; i <= n / 2; i += stride)
+    for (Index a = i; a < i + stride; ++a)
+      if (std::gcd(a, n) == 1) {
+        rated.emplace_back(plane_badness(a, n), a);
+        break;
+      }
+  std::ranges::sort(rated);
+  std::vector<Index> best(std::min<std::size_t>(rated.size(), 48));
+  for (std::size_t i = 0; i < best.size(); ++i)
+    best[i] = rated[i].second;
+  return best;
+}
+
+} // namespace
+
+/// Component by component, each minimising the worst error on smooth periodic functions.
+Lattice::Lattice(Index n_points, unsigned dimension) : n_points(n_points), generator{1} {
+  const auto steps = candidates(n_points);
+  if (dimension > 1)
+    generator.push_back(steps.front());
+  if (dimension > 2) {
+    const auto u = Eigen::ArrayXd::LinSpaced(n_points, 0, 1 - 1.0 / n_points);
+    const Vector kernel = 1 + std::numbers::pi * std::numbers::pi * (u * u - u + 1.0 / 6);
+    Vector product = kernel;
+    while (generator.size() < dimension) {
+      for_each_multiple(generator.back(), n_points,
+                        [&](Index i, Index j) { product[i] *= kernel[j]; });
+      std::pair<double, Index> best{infinity, 1};
+      for (const Index step : steps) {
+        double error = 0;
+        for_each_multiple(step, n_points,
+                          [&](Index i, Index j) { error += product[i] * kernel[j]; });
+        best = std::min(best, {error, step});
+      }
+      generator.push_back(best.second);
+    }
+  }
+  std::ranges::reverse(generator);
+}
+
+Matrix Lattice::points(std::uint64_t shift_seed) const {
+  std::mt19937_64 random(shift_seed);
+  Matrix points(n_points, generator.size());
+  for (Index axis = 0; axis < points.cols(); ++axis) {
+    const double shift = std::generate_canonical<double, 53>(random);
+    for_each_multiple(generator[axis], n_points, [&](Index i, Index multiple) {
+      const double u = static_cast<double>(multiple) / n_points + shift;
+      points(i, axis) = u < 1 ? u : u - 1;
+    });
+  }
+  return points;
+}
+
+} // namespace rhoflow
