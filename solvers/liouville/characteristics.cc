@@ -11,22 +11,27 @@ Eigen::Map<const Matrix> as_points(const Vector &state, Index n_points) {
   return {state.data(), n_points, state.size() / n_points};
 }
 
-/// Errors are measured by their weighted mean, which bounds their effect on any result and stays
-/// small when a few points cross a kink.
+/// Errors are measured by their root mean square, which notices a few unstable points early. If
+/// the unit has a kink, some points are always crossing it, and only the mean size stays small.
 template <class Residual>
 OdeSystem flow(const MeanFieldModel &model, const PointField &field, const Vector &weights,
                double accuracy, const Residual &residual_at) {
   const Index n = weights.size();
+  const bool is_smooth = model.unit.is_smooth;
   const Vector inverse_allowed = (accuracy * model.lengths).cwiseInverse();
   return {[&field, n, residual_at](double time, const Vector &state, Vector &rate) {
             const auto points = as_points(state, n);
             field.velocity(residual_at(time, points), points,
                            Eigen::Map<Matrix>(rate.data(), n, points.cols()));
           },
-          [weights, n, inverse_allowed](const Vector &error) {
+          [weights, n, inverse_allowed, is_smooth](const Vector &error) {
             double size = 0;
-            for (Index axis = 0; axis < inverse_allowed.size(); ++axis)
-              size += inverse_allowed[axis] * error.segment(axis * n, n).cwiseAbs().dot(weights);
+            for (Index axis = 0; axis < inverse_allowed.size(); ++axis) {
+              const auto along = error.segment(axis * n, n);
+              size +=
+                  inverse_allowed[axis] * (is_smooth ? std::sqrt(along.cwiseAbs2().dot(weights)) / 4
+                                                     : along.cwiseAbs().dot(weights));
+            }
             return size;
           }};
 }
@@ -88,11 +93,11 @@ Trajectory carry(const MeanFieldModel &model, const PointField &field, const Wei
 }
 
 Tracers::Tracers(const MeanFieldModel &model, const PointField &field, const History &history,
-                 const WeightedPoints &start, double accuracy)
-    : n_points(start.weights.size()),
-      stepper(flow(model, field, start.weights, accuracy,
+                 const Matrix &start, double accuracy)
+    : n_points(start.rows()),
+      stepper(flow(model, field, Vector::Constant(n_points, 1.0 / n_points), accuracy,
                    [&history](double time, const PointsView &) { return history.at(time); }),
-              start.points.reshaped(), 0) {}
+              start.reshaped(), 0) {}
 
 bool Tracers::advance_to(double time, const PointsVisitor &after_step) {
   while (stepper.time() < time) {

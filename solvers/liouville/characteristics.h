@@ -24,7 +24,7 @@ Trajectory carry(const MeanFieldModel &model, const PointField &field, const Wei
 class Tracers {
 public:
   Tracers(const MeanFieldModel &model, const PointField &field, const History &history,
-          const WeightedPoints &start, double accuracy);
+          const Matrix &start, double accuracy);
 
   /// `after_step` may be empty. Returns false if the flow is undefined on the way.
   bool advance_to(double time, const PointsVisitor &after_step = {});

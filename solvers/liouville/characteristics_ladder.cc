@@ -1,23 +1,25 @@
 #include "solvers/liouville/ladder.h"
+#include "solvers/liouville/watersheds.h"
 #include "solvers/numerics/parallel.h"
 
 #include <fmt/core.h>
 
 #include <atomic>
+#include <utility>
 
 namespace rhoflow {
 namespace {
 
 constexpr std::size_t n_replicas = 7;
 constexpr double n_standard_errors = 3;
-constexpr double companion_coarseness = 8;
+constexpr double companion_fineness = 6;
 constexpr double finest_accuracy = 1e-13;
 constexpr Index max_points = 1 << 21;
 /// Frames are kept only from solves up to this size; pictures need no more.
-constexpr Index max_frame_points = 1 << 14;
+constexpr Index max_frame_points = 1 << 15;
 
-/// Each rung solves the problem on several shifts of one lattice. Their scatter gives the sampling
-/// error. A companion repeats the first shift with coarser steps, modes and splines, and its
+/// Each rung solves the problem on several shifts of one lattice rule. Their scatter gives the
+/// sampling error. A companion repeats the first shift with finer steps, modes and splines, and its
 /// difference gives the rest.
 class CharacteristicsLadder : public Ladder {
 public:
@@ -28,7 +30,7 @@ public:
   void climb(Observer &observer) override {
     std::vector<Trajectory> solves = solve_all(observer);
     Approximation next{solves.front(), {}, description};
-    if (result && n_points > max_frame_points)
+    if (next.trajectory.frames.empty() && result)
       next.trajectory.frames = std::move(result->trajectory.frames);
     double work = 0;
     for (const Trajectory &solve : solves) {
@@ -56,8 +58,10 @@ public:
     observer.detail(
         fmt::format("{}: error / allowed is {:.2g} from sampling and {:.2g} from the rest",
                     description, sampling, other));
-    result = std::move(next);
-    plan(sampling, other, work);
+    const bool modes_are_at_limit = !improves_modes(solves.front(), solves.back());
+    if (!result || result->trajectory.failure || next.excess() < result->excess())
+      result = std::move(next);
+    plan(sampling, other, work, modes_are_at_limit);
   }
 
   double next_work() const override { return upcoming_work; }
@@ -67,20 +71,29 @@ private:
   /// The replicas, then the companion.
   std::vector<Trajectory> solve_all(Observer &observer) {
     const MeanFieldModel &model = survey.model;
-    const auto modes = survey.modes(accuracy);
-    const double coarse_accuracy = companion_coarseness * accuracy;
-    const PointField field(model, modes, survey.visited, accuracy, n_points);
-    const PointField coarse_field(model, survey.modes(companion_coarseness * modes->error),
-                                  survey.visited, coarse_accuracy, n_points);
-    description = fmt::format("characteristics, {} x {} points, {}, accuracy {:.1e}", n_replicas,
-                              n_points, field.description(), accuracy);
+    if (model.problem.dimension() == 2 && n_points >= 8192 && !std::exchange(sought_jumps, true))
+      {jumps = find_watersheds(survey);
+      n_points = jumps ? n_points : std::min(n_points, 16 * last_points);}
+    const NestedLattices lattices(n_points, model.problem.dimension(), jumps ? &*jumps : nullptr);
+    const WeightedPoints first_start = model.initial_points(lattices.points(1));
+    n_carried = first_start.weights.size();
 
-    const Lattice lattice(n_points, model.problem.dimension());
-    const std::string task = fmt::format("Solving with {} points", n_replicas * n_points);
+    const double fine_accuracy = accuracy / companion_fineness;
+    const PointField field(model, survey.modes(accuracy), survey.visited, accuracy, n_carried);
+    const PointField fine_field(model, survey.modes(fine_accuracy), survey.visited, fine_accuracy,
+                                n_carried);
+    description =
+        fmt::format("characteristics, {} x {} points{}, {}, accuracy {:.1e}", n_replicas, n_carried,
+                    n_carried < n_points ? fmt::format(" worth {}", n_points) : "",
+                    field.description(), accuracy);
+
+    const std::string task = fmt::format("Solving with {} points", n_replicas * n_carried);
     const auto &surveyed = survey.trajectory.history.times;
     std::atomic<std::size_t> n_steps_done = 0;
     std::vector<Trajectory> solves(n_replicas + 1);
-    parallel_for(solves.size(), [&](std::size_t r) {
+    parallel_for(solves.size(), [&](std::size_t task_index) {
+      // The companion takes longest, so it starts first.
+      const std::size_t r = n_replicas - task_index;
       // Progress is counted in the survey's steps, since time itself passes ever faster.
       std::size_t own_steps = 0;
       const auto report = [&](double time, const PointsView &) {
@@ -89,53 +102,67 @@ private:
         observer.progress(task, 1.0 * n_steps_done / (solves.size() * surveyed.size()));
       };
       const bool is_companion = r == n_replicas;
-      solves[r] = carry(model, is_companion ? coarse_field : field,
-                        model.initial_points(lattice, 1 + r % n_replicas),
-                        {is_companion ? coarse_accuracy : accuracy, survey.n_times(),
-                         1e10 + 10 * upcoming_work / n_replicas,
-                         r == 0 && n_points <= max_frame_points, report});
+      solves[r] =
+          carry(model, is_companion ? fine_field : field,
+                r % n_replicas == 0 ? first_start : model.initial_points(lattices.points(1 + r)),
+                {is_companion ? fine_accuracy : accuracy, survey.n_times(),
+                 2e10 + 4 * upcoming_work, r == 0 && n_carried <= max_frame_points, report});
     });
     return solves;
   }
 
-  /// The companion's error is nominally eight times ours, and is taken to be three times.
-  Vector discretization_error(const Trajectory &fine, const Trajectory &coarse,
-                              std::size_t time) const {
-    const Vector &allowed = fine.allowed[time];
-    const Vector sizes = allowed / survey.model.problem.tolerance.value;
-    Vector floor = (0.25 * fine.modes->error + 1e-14) * sizes;
-    floor[0] = 1e-14;
-    return pooled_difference(fine.values[time], coarse.values[time], allowed) / 2 + floor;
+  static bool improves_modes(const Trajectory &own, const Trajectory &finer) {
+    return finer.modes->error < own.modes->error / 2;
   }
 
-  void plan(double sampling, double other, double work) {
+  /// The companion's error is nominally a sixth of ours, and is taken to be a third.
+  Vector discretization_error(const Trajectory &own, const Trajectory &finer,
+                              std::size_t time) const {
+    const Vector &allowed = own.allowed[time];
+    const double unchecked = improves_modes(own, finer) ? 0 : own.modes->error / 8;
+    Vector floor =
+        (0.1 * accuracy + unchecked + 1e-14) * allowed / survey.model.problem.tolerance.value;
+    floor[0] = 1e-14;
+    return 1.5 * pooled_difference(own.values[time], finer.values[time], allowed) + floor;
+  }
+
+  void plan(double sampling, double other, double work, bool modes_are_at_limit) {
     const Index old_points = n_points;
     const double old_accuracy = accuracy;
     // A point that changes sides at a watershed also shows in `other`, and more points cure that.
-    const bool modes_can_improve = result->trajectory.modes->error <= accuracy;
-    if (other > 0.3 * std::max(1.0, sampling) && (modes_can_improve || n_stalls++ == 0))
-      accuracy = std::max(finest_accuracy, accuracy / std::clamp(other / 0.15, 2.0, 30.0));
+    if (other > 0.3 + 0.03 * sampling && (!modes_are_at_limit || n_stalls++ == 0))
+      accuracy = std::max(finest_accuracy, accuracy / std::clamp(other / 0.2, 2.0, 30.0));
 
-    const double wanted = sampling / 0.7;
-    const double order = std::clamp(
-        std::log(last_sampling / sampling) / std::log(1.0 * n_points / last_points), 0.75, 2.0);
-    const double usual_order = last_points < n_points && order > 0 ? order : 0.85;
-    if (sampling > 0.55 || accuracy == old_accuracy) {
-      const double factor = std::clamp(std::pow(wanted, 1 / usual_order), 1.5, 16.0);
-      n_points = std::min<Index>(max_points, 256 * std::ceil(factor * n_points / 256));
+    // Nested lattices make extra points cheap, so the first step onto them is a bold one.
+    const bool may_nest = survey.model.problem.dimension() == 2 && !sought_jumps;
+    const double wanted = sampling / (may_nest && sampling > 5 ? 0.3 : 0.55);
+    const double seen_order =
+        std::log(last_sampling / sampling) / std::log(1.0 * n_points / last_points);
+    const double order =
+        last_points < n_points && seen_order > 0.8 ? std::min(seen_order, 2.0) : 0.8;
+    if (sampling > 0.6 || accuracy == old_accuracy) {
+
+      const double factor =
+          std::clamp(std::pow(wanted, 1 / order), 1.5, may_nest && sampling < 200 ? 256.0 : 16.0);
+      const double affordable = std::min(factor, 1.0 * max_points / n_carried);
+      n_points = affordable < 1.2 ? n_points : 256 * std::lround(affordable * n_points / 256);
     }
     const bool is_stuck =
         accuracy == old_accuracy && (n_points == old_points || other > sampling + 1);
-    const double work_factor = std::pow(old_accuracy / accuracy, 0.3);
-    upcoming_work = is_stuck ? infinity : work * work_factor * n_points / old_points;
-    hoped_work = std::max(upcoming_work, work * std::pow(wanted, 1 / (usual_order + 0.3)));
+    upcoming_work =
+        is_stuck ? infinity : work * std::pow(old_accuracy / accuracy, 0.3) * n_points / old_points;
+    hoped_work = std::max(upcoming_work, work * std::pow(wanted, 1 / (order + 0.4)));
     last_sampling = sampling;
     last_points = old_points;
   }
 
   const Survey &survey;
-  Index n_points = 512;
+  Index n_points = 512; ///< Of the finest lattice.
+  Index n_carried = 0;  ///< In a replica of the last rung.
   double accuracy;
+  std::optional<JumpMap> jumps;
+  bool sought_jumps = false;
+
   double upcoming_work;
   double hoped_work;
   Index last_points = n_points;

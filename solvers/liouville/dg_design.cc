@@ -32,9 +32,8 @@ LineLaw crowding_along(const Survey &survey, unsigned axis, Interval range) {
   return {{nodes.begin(), nodes.end()}, {peak.begin(), peak.end()}};
 }
 
-/// Points spread evenly over the part of the initial density that is not negligible, with equal
-/// weights so that each is followed accurately.
-WeightedPoints scouts(const MeanFieldModel &model) {
+/// Points spread evenly over the part of the initial density that is not negligible.
+Matrix scouts(const MeanFieldModel &model) {
   const LocatedDensity &density = model.initial_density;
   Matrix points = Lattice(density.dimension() == 2 ? 512 : 2048, density.dimension()).points(0);
   for (unsigned axis = 0; axis < density.dimension(); ++axis) {
@@ -48,7 +47,7 @@ WeightedPoints scouts(const MeanFieldModel &model) {
   for (Index i = 0; i < values.size(); ++i)
     if (values[i] >= negligible)
       kept.push_back(i);
-  return {points(kept, Eigen::all), Vector::Constant(kept.size(), 1.0 / kept.size())};
+  return points(kept, Eigen::all);
 }
 
 } // namespace
@@ -80,10 +79,9 @@ void DgDesign::find_box() {
   const MeanFieldModel &model = survey.model;
   box = model.initial_density.box();
   path_lengths = Vector::Zero(box.size());
-  const WeightedPoints start = scouts(model);
-  Matrix before = start.points;
-  const PointField field(model, survey.trajectory.modes, survey.visited, 1e-3,
-                         start.weights.size());
+  const Matrix start = scouts(model);
+  Matrix before = start;
+  const PointField field(model, survey.trajectory.modes, survey.visited, 1e-3, start.rows());
   Tracers(model, field, survey.trajectory.history, start, 1e-3)
       .advance_to(survey.end_time(), [&](double, const PointsView &points) {
         path_lengths += (points - before).cwiseAbs().colwise().maxCoeff();

@@ -32,11 +32,16 @@ public:
     const double end = design.survey.end_time();
     const std::string task = fmt::format("Solving with {:.0f} unknowns", current.n_unknowns());
     const double accuracy = design.survey.first_accuracy() / (level % 2 == 0 ? 8 : 1);
-    DgSolution solution = solve_dg(design, current, design.survey.modes(accuracy),
-                                   [&](double time) { observer.progress(task, time / end); });
+    // The first two rungs are only there to judge the third.
+    const double max_negative_mass =
+        resolved_only ? max_resolved_negative_mass * (level < 2 ? 5 : 1) : infinity;
+    DgSolution solution =
+        solve_dg(design, current, design.survey.modes(accuracy), max_negative_mass,
+                 [&](double time) { observer.progress(task, time / end); });
     rungs.push_back(solution.trajectory.values);
     ++level;
 
+    const bool has_failed = solution.trajectory.failure.has_value();
     const bool is_check = has_fixed_mesh() && level == 3;
     const auto errors = estimate_errors(solution);
     if (is_check)
@@ -48,8 +53,7 @@ public:
     }
     const double negative =
         solution.negative_mass.empty() ? 0 : std::ranges::max(solution.negative_mass);
-    gave_up =
-        is_check || (resolved_only && negative > max_resolved_negative_mass * (level < 3 ? 10 : 1));
+    gave_up = is_check || (resolved_only && (has_failed || negative > max_negative_mass));
     if (gave_up && !is_check)
       result.reset();
     observer.detail(fmt::format("{}: error / allowed is {:.2g}, negative mass {:.1e}",
@@ -109,7 +113,7 @@ private:
       };
       is_resolved = is_resolved && solution.negative_mass[i] <= max_resolved_negative_mass &&
                     !design.survey.model.has_switches();
-      Vector floor = (0.25 * latest.modes->error / problem.tolerance.value + 0.01) * allowed;
+      Vector floor = (0.1 * latest.modes->error / problem.tolerance.value + 0.02) * allowed;
       floor[0] = 1e-13;
       if (rungs.size() < 3)
         errors.emplace_back(Vector::Constant(allowed.size(), infinity));

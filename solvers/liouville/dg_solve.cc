@@ -34,7 +34,7 @@ double negative_mass(const DgSpace &space, std::span<const double> density) {
 } // namespace
 
 DgSolution solve_dg(const DgDesign &design, const DgResolution &resolution,
-                    std::shared_ptr<const Modes> modes,
+                    std::shared_ptr<const Modes> modes, double max_negative_mass,
                     const std::function<void(double)> &after_step) {
   const MeanFieldModel &model = design.survey.model;
   DgSolution solution{{std::move(modes)},
@@ -54,7 +54,10 @@ DgSolution solve_dg(const DgDesign &design, const DgResolution &resolution,
       const double n_steps = std::max(1.0, std::ceil((end - time) / longest * (1 - 1e-12)));
       flow.step((end - time) / n_steps);
       time = n_steps > 1 ? time + (end - time) / n_steps : end;
-      if (!(trajectory.modes->loss(flow.residual()) <= 2 * first_loss + 1e-10)) {
+      const bool is_checked =
+          max_negative_mass < infinity && trajectory.history.times.size() % 16 == 0;
+      if (!(trajectory.modes->loss(flow.residual()) <= 2 * first_loss + 1e-10) ||
+          (is_checked && negative_mass(space, flow.density()) > max_negative_mass)) {
         trajectory.failure = fmt::format("the dg scheme breaks down at t = {:g}", time);
         return solution;
       }

@@ -4,15 +4,14 @@
 namespace rhoflow {
 namespace {
 
-constexpr double picture_accuracy = 2e-3;
+constexpr double picture_accuracy = 5e-4;
 
 /// A mesh cannot picture a collapsed density, but points that follow the recorded field can.
 class TracerPicture {
 public:
   TracerPicture(const Survey &survey, const PointField &field, const History &history)
-      : start(survey.model.initial_points(
-            Lattice(n_tracers(survey, field), survey.model.problem.dimension()), 0)),
-        tracers(survey.model, field, history, start, picture_accuracy) {}
+      : start(survey.model.initial_points(n_tracers(survey, field))),
+        tracers(survey.model, field, history, start.points, picture_accuracy) {}
 
   std::optional<Vector> density(double time, const PictureGrid &grid) {
     if (!tracers.advance_to(time))
@@ -56,7 +55,7 @@ Columns velocity_on(const Matrix &points, Index n_layers, const PointField &fiel
   field.velocity(residual, layer, at_unit_weight);
   Matrix velocity = at_unit_weight.replicate(n_layers, 1);
   velocity.leftCols(c_axis).array().colwise() *= points.col(c_axis).array();
-  return to_columns(velocity.array().isFinite().select(velocity, 0).matrix());
+  return to_columns(finite_or_zero(velocity));
 }
 
 void add_signed_density(Table &table, double time, const PictureGrid &grid, const Matrix &points,
@@ -83,7 +82,7 @@ Table draw_frames(const Survey &survey, const Ladder &ladder, Observer &observer
   signed_density.columns.back() = "signed_density";
 
   const Trajectory &trajectory = ladder.result->trajectory;
-  const PointField field(survey.model, trajectory.modes, survey.visited, picture_accuracy / 100,
+  const PointField field(survey.model, trajectory.modes, survey.visited, picture_accuracy / 25,
                          TracerPicture::most_tracers(survey));
   std::optional<TracerPicture> tracers;
   const auto grids = PictureGrid::for_frames(survey);

@@ -9,8 +9,6 @@
 namespace rhoflow {
 namespace {
 
-constexpr Index max_points = 1 << 19;
-
 /// Eight Gauss points on each panel, with panel ends on the kinks of the target and the density.
 WeightedPoints panel_rule(const TargetFunction &task, const LocatedDensity &density, unsigned axis,
                           unsigned n_panels) {
@@ -56,13 +54,11 @@ Matrix products(const InputRule &rule, const Unit &unit, const Matrix &y) {
     Matrix values(1 + y.rows(), chunk.size);
     values << rule.targets.segment(chunk.first, chunk.size).transpose(),
         unit.values(y, rule.inputs.middleRows(chunk.first, chunk.size));
-    values = values.array().isFinite().select(values, 0);
+    values = finite_or_zero(values);
     parts[chunk.index] =
         values * rule.weights.segment(chunk.first, chunk.size).asDiagonal() * values.transpose();
   });
-  for (std::size_t i = 1; i < parts.size(); ++i)
-    parts[0] += parts[i];
-  return parts[0];
+  return sum_in_order(parts);
 }
 
 double relative_change(const Matrix &coarse, const Matrix &fine) {
@@ -86,7 +82,8 @@ InputRule MeanFieldModel::quadrature(unsigned refinement) const {
   const WeightedPoints all = blaming(keys::input_density, [&] {
     if (dimension < first_panels.size())
       return product_rule(task, *input_density, first_panels[dimension] << refinement);
-    return input_density->rule(Lattice(4096 << (2 * refinement), dimension).points(refinement));
+    return input_density->rule(
+        equally_weighted(Lattice(4096 << (2 * refinement), dimension).points(refinement)));
   });
   std::vector<Index> kept;
   for (Index i = 0; i < all.weights.size(); ++i)
@@ -101,14 +98,14 @@ InputRule MeanFieldModel::quadrature(unsigned refinement) const {
   return rule;
 }
 
-InputRule MeanFieldModel::input_rule(const PointsView &y, double accuracy) const {
+InputRule MeanFieldModel::input_rule(const PointsView &y, double accuracy, Index max_points) const {
   if (const auto *data = std::get_if<DataSet>(&problem.task))
     return {to_matrix(data->inputs),
             Vector::Constant(data->targets.size(), 1.0 / data->targets.size()),
             as_vector(data->targets)};
 
   InputRule rule = quadrature(0);
-  if (std::isinf(accuracy))
+  if (max_points == 0)
     return rule;
   const Matrix some_y = y(Eigen::seq(0, Eigen::last, 1 + y.rows() / 33), Eigen::all);
   Matrix coarse = products(rule, unit, some_y);

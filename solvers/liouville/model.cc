@@ -82,7 +82,7 @@ MeanFieldModel::MeanFieldModel(MeanFieldProblem problem_)
                             {function->target * function->target});
     });
 
-  const WeightedPoints start = initial_points(Lattice(256, problem.dimension()), 0);
+  const WeightedPoints start = initial_points(256);
   const Index n_parameters = problem.n_unit_parameters();
   const Matrix y = start.points.leftCols(n_parameters);
   for (const Average &average : problem.observables.averages) {
@@ -91,7 +91,7 @@ MeanFieldModel::MeanFieldModel(MeanFieldProblem problem_)
                    start.points);
   }
 
-  const InputRule rule = input_rule(y, infinity);
+  const InputRule rule = input_rule(y, 1, 0);
   target_size = std::sqrt(rule.weights.dot(rule.targets.cwiseAbs2()));
   for (const auto &input : rule.inputs.colwise())
     input_box.push_back({input.minCoeff(), input.maxCoeff()});
@@ -118,10 +118,12 @@ MeanFieldModel::MeanFieldModel(MeanFieldProblem problem_)
   lengths[n_parameters] += target_size / unit_size;
 }
 
-WeightedPoints MeanFieldModel::initial_points(const Lattice &lattice,
-                                              std::uint64_t shift_seed) const {
-  return blaming(keys::initial_formula,
-                 [&] { return initial_density.rule(lattice.points(shift_seed)); });
+WeightedPoints MeanFieldModel::initial_points(WeightedPoints unit_rule) const {
+  return blaming(keys::initial_formula, [&] { return initial_density.rule(std::move(unit_rule)); });
+}
+
+WeightedPoints MeanFieldModel::initial_points(Index n_points) const {
+  return initial_points(equally_weighted(Lattice(n_points, problem.dimension()).points(0)));
 }
 
 Vector MeanFieldModel::outputs(const PointsView &y, const VectorView &signed_weights,

@@ -20,9 +20,11 @@ public:
   explicit MeanFieldModel(MeanFieldProblem problem);
 
   /// The data, or a quadrature rule that is refined until it is good to `accuracy` for units at
-  /// the points `y`, or is as large as allowed.
-  InputRule input_rule(const PointsView &y, double accuracy) const;
-  WeightedPoints initial_points(const Lattice &lattice, std::uint64_t shift_seed) const;
+  /// the points `y`, or would pass `max_points`.
+  InputRule input_rule(const PointsView &y, double accuracy, Index max_points) const;
+  /// Maps a rule on the unit cube to one for the initial density.
+  WeightedPoints initial_points(WeightedPoints unit_rule) const;
+  WeightedPoints initial_points(Index n_points) const;
   /// The outputs at `x` of the network whose units `y` have these signed weights.
   Vector outputs(const PointsView &y, const VectorView &signed_weights, const PointsView &x) const;
 

@@ -24,7 +24,7 @@ double spacing_for(const Modes &modes, const Matrix &visited, Index axis, double
                    double accuracy) {
   Matrix residuals(modes.size(), 9);
   residuals << modes.target, modes.values(visited.bottomRows(8)).transpose();
-  residuals = residuals.array().isFinite().select(residuals, 0);
+  residuals = finite_or_zero(residuals);
   for (auto residual : residuals.colwise())
     residual.normalize();
   const Matrix weights = modes.from_skeleton.transpose() * residuals;
@@ -39,7 +39,7 @@ double spacing_for(const Modes &modes, const Matrix &visited, Index axis, double
     const Matrix fourth_difference = fields(-2 * spacing) + fields(2 * spacing) -
                                      4 * (fields(-spacing) + fields(spacing)) + 6 * centre;
     const double excess =
-        fourth_difference.cwiseAbs().sum() / centre.cwiseAbs().sum() / 40 / accuracy;
+        fourth_difference.cwiseAbs().sum() / centre.cwiseAbs().sum() / 20 / accuracy;
     if (!(excess > 1))
       break;
     spacing *= 0.95 * std::pow(excess, -0.25);
@@ -48,7 +48,7 @@ double spacing_for(const Modes &modes, const Matrix &visited, Index axis, double
 }
 
 double direct_cost(const Modes &modes, Index n_points) {
-  return 0.15 * modes.unit.cost() * modes.size() * n_points;
+  return 0.15 * modes.unit.cost() * modes.skeleton.rows() * n_points;
 }
 
 double grid_cost(double n_coefficients, Index n_axes, const Modes &modes, Index n_points) {
@@ -84,7 +84,7 @@ PointField::PointField(const MeanFieldModel &model, std::shared_ptr<const Modes>
   grid.emplace(axes);
   const Matrix sample_points = grid->sample_points();
   Matrix samples(sample_points.rows(), modes->size());
-  for_each_chunk(samples.rows(), 2048, [&](const Chunk &chunk) {
+  for_each_chunk(samples.rows(), 128, [&](const Chunk &chunk) {
     samples.middleRows(chunk.first, chunk.size) =
         modes->values(sample_points.middleRows(chunk.first, chunk.size));
   });
@@ -98,7 +98,7 @@ PointField::PointField(const MeanFieldModel &model, std::shared_ptr<const Modes>
 Vector PointField::residual(const PointsView &points, const VectorView &weights) const {
   const Index n_parameters = points.cols() - 1;
   const Index n_parts = n_chunks(points.rows(), chunk_size(grid));
-  Matrix at_skeleton = Matrix::Zero(modes->size(), n_parts);
+  Matrix at_skeleton = Matrix::Zero(modes->skeleton.rows(), n_parts);
   std::vector<Vector> on_grid(n_parts);
   for_each_chunk(points.rows(), chunk_size(grid), [&](const Chunk &chunk) {
     const auto part = points.middleRows(chunk.first, chunk.size);
@@ -118,19 +118,22 @@ Vector PointField::residual(const PointsView &points, const VectorView &weights)
   Vector residual = -modes->target;
   if (!at_skeleton.isZero(0))
     residual.noalias() += modes->from_skeleton * at_skeleton.rowwise().sum();
-  if (grid) {
-    for (Index part = 1; part < n_parts; ++part)
-      on_grid[0] += on_grid[part];
-    residual.noalias() += mode_coefficients.transpose() * on_grid[0];
-  }
+  if (grid)
+    residual.noalias() += mode_coefficients.transpose() * sum_in_order(on_grid);
   return residual;
 }
 
-void PointField::direct_gather(const Vector &skeleton_weights, const PointsView &y,
+void PointField::direct_gather(const Vector &residual, const PointsView &y,
                                Eigen::Ref<Matrix> result) const {
-  const std::vector<Matrix> tables = modes->unit.values_and_gradient(y, modes->skeleton);
-  for (Index k = 0; k < result.cols(); ++k)
-    result.col(k).noalias() = tables[(k + 1) % tables.size()] * skeleton_weights;
+  const Vector weights = modes->from_skeleton.transpose() * residual;
+  result.setZero();
+  // A few inputs at a time, so that the tables stay in the cache.
+  for (Index first = 0; first < weights.size(); first += 64) {
+    const Index n = std::min<Index>(64, weights.size() - first);
+    const auto tables = modes->unit.values_and_gradient(y, modes->skeleton.middleRows(first, n));
+    for (Index k = 0; k < result.cols(); ++k)
+      result.col(k).noalias() += tables[(k + 1) % tables.size()] * weights.segment(first, n);
+  }
 }
 
 void PointField::velocity(const Vector &residual, const PointsView &points,
@@ -139,7 +142,7 @@ void PointField::velocity(const Vector &residual, const PointsView &points,
   // With the sign turned, what is gathered is -grad U and -U.
   const Vector downhill = -residual;
   const Vector coefficients = grid ? Vector(mode_coefficients * downhill) : Vector();
-  const Vector skeleton_weights = modes->from_skeleton.transpose() * downhill;
+
   for_each_chunk(points.rows(), grid ? 16384 : chunk_size(grid), [&](const Chunk &chunk) {
     const auto part = points.middleRows(chunk.first, chunk.size);
     const auto y = part.leftCols(n_parameters);
@@ -148,10 +151,10 @@ void PointField::velocity(const Vector &residual, const PointsView &points,
     if (grid)
       grid->gather(coefficients, y, velocities, strays);
     else
-      direct_gather(skeleton_weights, y, velocities);
+      direct_gather(downhill, y, velocities);
     if (!strays.empty()) {
       Matrix far(strays.size(), points.cols());
-      direct_gather(skeleton_weights, y(strays, Eigen::all), far);
+      direct_gather(downhill, y(strays, Eigen::all), far);
       velocities(strays, Eigen::all) = far;
     }
     for (Index axis = 0; axis < n_parameters; ++axis)

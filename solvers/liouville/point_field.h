@@ -1,7 +1,7 @@
 #pragma once
 
 #include "solvers/liouville/modes.h"
-#include "solvers/liouville/spline_grid.h"
+#include "solvers/numerics/spline_grid.h"
 
 #include <memory>
 
@@ -31,8 +31,7 @@ public:
   std::shared_ptr<const Modes> modes;
 
 private:
-  void direct_gather(const Vector &skeleton_weights, const PointsView &y,
-                     Eigen::Ref<Matrix> result) const;
+  void direct_gather(const Vector &residual, const PointsView &y, Eigen::Ref<Matrix> result) const;
 
   const MeanFieldModel &model;
   std::optional<SplineGrid> grid;

@@ -12,8 +12,7 @@ constexpr double max_survey_work = 1e10;
 } // namespace
 
 Survey::Survey(const MeanFieldModel &model) : model(model) {
-  const WeightedPoints start =
-      model.initial_points(Lattice(n_survey_points, model.problem.dimension()), 0);
+  const WeightedPoints start = model.initial_points(n_survey_points);
   weights = start.weights;
   snapshots.push_back({0, start.points});
   resample_visited(1);
@@ -22,7 +21,7 @@ Survey::Survey(const MeanFieldModel &model) : model(model) {
   for (int attempt = 0; attempt < 4; ++attempt) {
     explore(start);
     resample_visited(0.2);
-    if (trajectory.modes->misfit(visited.topRows(64)) <= 30 * trajectory.modes->error)
+    if (modes(accuracy())->size() <= 1.3 * trajectory.modes->size() + 2)
       break;
   }
 }
@@ -34,7 +33,7 @@ double Survey::first_accuracy() const {
 std::shared_ptr<const Modes> Survey::modes(double accuracy) const {
   auto &known = known_modes[accuracy];
   if (!known)
-    known = std::make_shared<const Modes>(model, visited, accuracy);
+    known = std::make_shared<const Modes>(find_modes(model, visited, accuracy));
   return known;
 }
 
@@ -46,8 +45,7 @@ void Survey::explore(const WeightedPoints &start) {
         std::ranges::binary_search(frame_times, time))
       snapshots.push_back({time, points});
   };
-  const PointField field(model, std::make_shared<const Modes>(model, visited, accuracy()), visited,
-                         accuracy(), n_survey_points);
+  const PointField field(model, modes(accuracy()), visited, accuracy(), n_survey_points);
   trajectory =
       carry(model, field, start,
             {accuracy(), model.problem.output_times.size(), max_survey_work, true, take_snapshot});
@@ -56,6 +54,7 @@ void Survey::explore(const WeightedPoints &start) {
 /// The blur, in units of the model's lengths, fills the space around collapsed ridges, where the
 /// unit's gradient has to be right too.
 void Survey::resample_visited(double blur) {
+  known_modes.clear();
   std::mt19937 random(1);
   std::uniform_real_distribution<double> offset(-blur, blur);
   visited.resize(n_visited, model.problem.n_unit_parameters());

@@ -16,7 +16,7 @@ public:
   double first_accuracy() const;
   /// That of the survey itself.
   double accuracy() const { return std::max(4 * first_accuracy(), 1e-5); }
-  /// Modes for the visited units. They are kept, so asking again is free.
+  /// Modes for the visited units, fit for a solve of this accuracy. Asking again is free.
   std::shared_ptr<const Modes> modes(double accuracy) const;
   /// The number of output times that the survey reached.
   std::size_t n_times() const { return trajectory.values.size(); }

@@ -1,5 +1,7 @@
 #include "solvers/liouville/unit.h"
 
+#include "solvers/formula/switches.h"
+
 namespace rhoflow {
 namespace {
 
@@ -40,7 +42,9 @@ std::vector<Matrix> tabulate(const Evaluator &formulas, std::size_t n_formulas, 
 } // namespace
 
 Unit::Unit(const MeanFieldProblem &problem)
-    : Unit(problem.periodically_continued(problem.unit), problem.n_unit_parameters()) {}
+    : Unit(problem.periodically_continued(problem.unit), problem.n_unit_parameters()) {
+  is_smooth = switching_functions(problem.unit).empty();
+}
 
 Unit::Unit(const Formula &formula, unsigned n_parameters)
     : value(formula), value_and_gradient(with_gradient(formula, n_parameters)) {}

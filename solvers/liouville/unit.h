@@ -17,6 +17,8 @@ public:
   /// The work, in additions, for one value and then one gradient.
   double cost() const { return value.cost() + value_and_gradient.cost(); }
 
+  bool is_smooth = true;
+
 private:
   Unit(const Formula &formula, unsigned n_parameters);
 

@@ -62,9 +62,27 @@ inline Matrix tensor_points(const std::vector<Vector> &axes) {
   return points;
 }
 
+inline Matrix finite_or_zero(const Matrix &values) {
+  return values.array().isFinite().select(values, 0);
+}
+
+/// Adds up the parts of a parallel sum, so that the bits do not depend on the threads.
+template <class Part>
+Part sum_in_order(const std::vector<Part> &parts) {
+  Part sum = parts.front();
+  for (std::size_t i = 1; i < parts.size(); ++i)
+    sum += parts[i];
+  return sum;
+}
+
 struct WeightedPoints {
   Matrix points;
   Vector weights;
 };
+
+inline WeightedPoints equally_weighted(Matrix points) {
+  const Index n = points.rows();
+  return {std::move(points), Vector::Constant(n, 1.0 / n)};
+}
 
 } // namespace rhoflow

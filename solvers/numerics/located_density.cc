@@ -197,9 +197,8 @@ Vector LocatedDensity::values(const PointsView &points) const {
   return values;
 }
 
-WeightedPoints LocatedDensity::rule(Matrix unit_points) const {
-  const Index n_points = unit_points.rows();
-  WeightedPoints rule{std::move(unit_points), Vector::Ones(n_points)};
+WeightedPoints LocatedDensity::rule(WeightedPoints unit_rule) const {
+  WeightedPoints rule = std::move(unit_rule);
   for (unsigned axis = 0; axis < dimension(); ++axis) {
     if (!decays_at_both_ends(proposals[axis])) {
       // Sidi's substitution supplies the decay that the density lacks.

@@ -20,10 +20,10 @@ public:
   /// The formula's values, not normalised. Throws a `FormulaError` at one that is no density's.
   Vector values(const PointsView &points) const;
 
-  /// Maps points of the unit cube to a rule for this density, with weights that sum to 1.
+  /// Maps a rule on the unit cube to a rule for this density, with weights that sum to 1.
   /// The points follow the square roots of the marginals: the weights then vanish towards the
   /// cube's faces, which makes any smooth integrand periodic.
-  WeightedPoints rule(Matrix unit_points) const;
+  WeightedPoints rule(WeightedPoints unit_rule) const;
 
 private:
   Evaluator evaluator;

@@ -1,6 +1,8 @@
-#include "solvers/liouville/spline_grid.h"
+#include "solvers/numerics/spline_grid.h"
 
 #include "solvers/formula/simd.h"
+
+#include <boost/align/aligned_allocator.hpp>
 
 namespace rhoflow {
 namespace {
@@ -37,6 +39,17 @@ Four sums(const std::array<Four, 4> &packs) {
          __builtin_shufflevector(first, second, 2, 3, 4, 5);
 }
 
+std::array<Four, 4> transposed(const std::array<Four, 4> &rows) {
+  const Four even_top = __builtin_shufflevector(rows[0], rows[1], 0, 4, 2, 6);
+  const Four odd_top = __builtin_shufflevector(rows[0], rows[1], 1, 5, 3, 7);
+  const Four even_bottom = __builtin_shufflevector(rows[2], rows[3], 0, 4, 2, 6);
+  const Four odd_bottom = __builtin_shufflevector(rows[2], rows[3], 1, 5, 3, 7);
+  return {__builtin_shufflevector(even_top, even_bottom, 0, 1, 4, 5),
+          __builtin_shufflevector(odd_top, odd_bottom, 0, 1, 4, 5),
+          __builtin_shufflevector(even_top, even_bottom, 2, 3, 6, 7),
+          __builtin_shufflevector(odd_top, odd_bottom, 2, 3, 6, 7)};
+}
+
 /// Where up to `block_size` points lie. Strays, and the padding to a multiple of 4, get cell 0.
 template <int dim>
 struct Block {
@@ -47,39 +60,44 @@ struct Block {
 
   Block(const SplineGrid &grid, const PointsView &y, Index first, std::vector<Index> &strays)
       : size(std::min(block_size, y.rows() - first)) {
-    first_function.fill(0);
-    is_inside.fill(1);
-    for (int k = 0; k < dim; ++k)
-      locate(grid.axes[k], y.col(k).data() + first, k == 0 ? 1 : n_basis_functions(grid.axes[0]),
-             fractions[k]);
-    double n_inside = 0;
-#pragma omp simd reduction(+ : n_inside)
-    for (Index i = 0; i < block_size; ++i)
-      n_inside += is_inside[i];
-    for (Index i = 0; n_inside < block_size && i < size; ++i)
-      if (is_inside[i] == 0)
-        strays.push_back(first + i);
-  }
-
-  void locate(const SplineGrid::Axis &axis, const double *positions, int stride,
-              std::array<double, block_size> &fraction) {
-    const double origin = axis.range.lower;
-    const double scale = 1 / axis.spacing();
-    const double n_cells = axis.n_cells;
-    const double turns_per_cell = axis.periodic ? 1 / n_cells : 0;
-    const Index n = size;
-#pragma omp simd
-    for (Index i = 0; i < n; ++i) {
-      double s = (positions[i] - origin) * scale;
-      s -= n_cells * std::floor(s * turns_per_cell);
-      const bool inside = (s >= 0) & (s < n_cells);
-      s = inside ? s : 0;
-      is_inside[i] = inside ? is_inside[i] : 0;
-      const int cell = static_cast<int>(s);
-      fraction[i] = s - cell;
-      first_function[i] += stride * cell;
+    std::array<const double *, dim> positions;
+    std::array<double, dim> origin, scale, n_cells, turns_per_cell;
+    for (int k = 0; k < dim; ++k) {
+      const SplineGrid::Axis &axis = grid.axes[k];
+      positions[k] = y.col(k).data() + first;
+      origin[k] = axis.range.lower;
+      n_cells[k] = axis.n_cells;
+      scale[k] = n_cells[k] / axis.range.width();
+      turns_per_cell[k] = axis.periodic ? 1 / n_cells[k] : 0;
     }
-    std::fill(fraction.begin() + n, fraction.end(), 0);
+    const double stride = n_basis_functions(grid.axes[0]);
+    const Index n = size;
+    Index n_inside = 0;
+#pragma omp simd reduction(+ : n_inside)
+    for (Index i = 0; i < n; ++i) {
+      bool inside = true;
+      double function = 0;
+      for (int k = 0; k < dim; ++k) {
+        double s = (positions[k][i] - origin[k]) * scale[k];
+        s -= n_cells[k] * std::floor(s * turns_per_cell[k]);
+        inside = inside & (s >= 0) & (s < n_cells[k]);
+        fractions[k][i] = inside ? s - std::floor(s) : 0;
+        function += std::floor(s) * (k == 0 ? 1 : stride);
+      }
+      first_function[i] = static_cast<int>(inside ? function : 0);
+      is_inside[i] = inside ? 1 : 0;
+      n_inside += inside ? 1 : 0;
+    }
+    for (Index i = n; i % 4 != 0; ++i) {
+      first_function[i] = 0;
+      for (int k = 0; k < dim; ++k)
+        fractions[k][i] = 0;
+    }
+    for (Index i = 0; n_inside < n; ++i)
+      if (is_inside[i] == 0) {
+        strays.push_back(first + i);
+        ++n_inside;
+      }
   }
 };
 
@@ -87,23 +105,32 @@ void add_to(double *sums, const Four &terms) {
   simd::store(sums, simd::load<4>(sums) + terms);
 }
 
-/// Each cell has four sums of its own: a load that overlaps half of a recent store would stall.
+/// Each cell has sums of its own, since a load that overlaps half of a recent store would stall.
+/// It has them twice, so that the points of a collapsed ridge do not all wait for each other.
 Vector deposit_on_line(const SplineGrid &grid, const PointsView &y, const VectorView &weights,
                        std::vector<Index> &strays) {
-  Matrix by_cell = Matrix::Zero(4, grid.axes[0].n_cells);
+  constexpr Index n_copies = 2;
+  const Index n_cells = grid.axes[0].n_cells;
+  std::vector<double, boost::alignment::aligned_allocator<double, 64>> by_cell(4 * n_copies *
+                                                                               n_cells);
   double *const cell_sums = by_cell.data();
   simd::dispatch([&](auto) {
     for (Index first = 0; first < y.rows(); first += block_size) {
-      const Block<1> block(grid, y, first, strays);
+      Block<1> block(grid, y, first, strays);
+      const Index n = block.size;
       const double *const weight = weights.data() + first;
-      for (Index i = 0; i < block.size; ++i)
-        add_to(cell_sums + 4 * block.first_function[i],
-               basis(block.fractions[0][i]) * (weight[i] * block.is_inside[i]));
+#pragma omp simd
+      for (Index i = 0; i < n; ++i)
+        block.is_inside[i] *= weight[i];
+#pragma GCC unroll 4
+      for (Index i = 0; i < n; ++i)
+        add_to(cell_sums + 4 * (n_copies * block.first_function[i] + (i & (n_copies - 1))),
+               basis(block.fractions[0][i]) * block.is_inside[i]);
     }
   });
   Vector total = Vector::Zero(grid.size());
-  for (Index k = 0; k < 4; ++k)
-    total.segment(k, by_cell.cols()) += by_cell.row(k);
+  for (Index i = 0; i < n_copies * n_cells; ++i)
+    total.segment<4>(i / n_copies) += Eigen::Map<const Eigen::Vector4d>(cell_sums + 4 * i);
   return total;
 }
 
@@ -127,28 +154,38 @@ Vector deposit_on_plane(const SplineGrid &grid, const PointsView &y, const Vecto
   return total;
 }
 
-/// The terms whose sums are the derivatives, by cell fraction, and then the value at point i.
-template <int dim>
-std::array<Four, dim + 1> terms_at(const Block<dim> &block, Index i, const double *coefficients,
-                                   Index stride) {
-  const double *const corner = coefficients + block.first_function[i];
-  const Four along = basis(block.fractions[0][i]);
-  const Four slope_along = basis_slope(block.fractions[0][i]);
-  if constexpr (dim == 1) {
-    const Four line = simd::load<4>(corner);
-    return {line * slope_along, line * along};
-  } else {
-    const Four across = basis(block.fractions[1][i]);
-    const Four slope_across = basis_slope(block.fractions[1][i]);
+/// At the four points from i on: the derivative by cell fraction, then the value.
+std::array<Four, 2> jets(const Block<1> &block, Index i, const double *coefficients, Index) {
+  const auto at = [&](Index k) {
+    return simd::load<4>(coefficients + block.first_function[i + k]);
+  };
+  const auto [a, b, c, d] = transposed({at(0), at(1), at(2), at(3)});
+  const Four s = simd::load<4>(&block.fractions[0][i]);
+  const Four slope = (c - a) * 0.5;
+  const Four curvature = a + c - 2 * b;
+  const Four jerk = d - a + 3 * (b - c);
+  return {slope + s * (curvature + 0.5 * s * jerk),
+          b + (1.0 / 6) * curvature + s * (slope + s * (0.5 * curvature + (1.0 / 6) * s * jerk))};
+}
+
+std::array<Four, 3> jets(const Block<2> &block, Index i, const double *coefficients, Index stride) {
+  std::array<std::array<Four, 4>, 3> terms;
+  for (int k = 0; k < 4; ++k) {
+    const Four across = basis(block.fractions[1][i + k]);
+    const Four slope_across = basis_slope(block.fractions[1][i + k]);
     Four line{};
     Four line_slope{};
     for (int row = 0; row < 4; ++row) {
-      const Four values = simd::load<4>(corner + row * stride);
+      const Four values = simd::load<4>(coefficients + block.first_function[i + k] + row * stride);
       line += values * across[row];
       line_slope += values * slope_across[row];
     }
-    return {line * slope_along, line_slope * along, line * along};
+    const Four along = basis(block.fractions[0][i + k]);
+    terms[0][k] = line * basis_slope(block.fractions[0][i + k]);
+    terms[1][k] = line_slope * along;
+    terms[2][k] = line * along;
   }
+  return {sums(terms[0]), sums(terms[1]), sums(terms[2])};
 }
 
 template <int dim>
@@ -160,19 +197,19 @@ void gather_blocks(const SplineGrid &grid, const double *coefficients, const Poi
   for (int k = 0; k < dim; ++k)
     scales[k] = 1 / grid.axes[k].spacing();
   simd::dispatch([&](auto) {
-    std::array<std::array<double, block_size>, dim + 1> values;
+    std::array<double *, dim + 1> columns;
+    for (int k = 0; k <= dim; ++k)
+      columns[k] = result.col(k).data();
     for (Index first = 0; first < y.rows(); first += block_size) {
       const Block<dim> block(grid, y, first, strays);
-      for (Index i = 0; i < block.size; i += 4) {
-        const auto a = terms_at(block, i, coefficients, stride);
-        const auto b = terms_at(block, i + 1, coefficients, stride);
-        const auto c = terms_at(block, i + 2, coefficients, stride);
-        const auto d = terms_at(block, i + 3, coefficients, stride);
+      for (Index i = 0, n = block.size; i < n; i += 4) {
+        const auto values = jets(block, i, coefficients, stride);
         for (int k = 0; k <= dim; ++k)
-          simd::store(&values[k][i], sums({a[k], b[k], c[k], d[k]}) * scales[k]);
+          if (const Four scaled = values[k] * scales[k]; i + 4 <= n)
+            simd::store(columns[k] + first + i, scaled);
+          else
+            std::memcpy(columns[k] + first + i, &scaled, (n - i) * sizeof(double));
       }
-      for (int k = 0; k <= dim; ++k)
-        std::copy_n(values[k].begin(), block.size, result.col(k).data() + first);
     }
   });
 }
