@@ -76,8 +76,9 @@ std::vector<Formula> coefficients_and_walls(const Langevin &langevin) {
 } // namespace
 
 Langevin::Langevin(const FokkerPlanckProblem &problem)
-    : problem(problem), region(box_region(problem)), drift(drift_of(problem)),
-      noise(noise_of(problem)), noisy_axes(nonzero_diagonal(noise, dimension())),
+    : problem(problem), region(problem.mesh ? mesh_region(problem) : box_region(problem)),
+      drift(drift_of(problem)), noise(noise_of(problem)),
+      noisy_axes(nonzero_diagonal(noise, dimension())),
       varying_diffusion(entries_for_walls(problem, *region)), step(step_formulas(*this)) {}
 
 bool Langevin::depends_on_time() const {

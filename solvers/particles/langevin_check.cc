@@ -171,7 +171,7 @@ private:
       return axis.lower.kind == WallKind::periodic;
     };
     const auto is_zero = [](const Formula &formula) { return formula.equals(0); };
-    if (!(problem.temperature > 0) || langevin.depends_on_time() ||
+    if (!(problem.temperature > 0) || problem.mesh || langevin.depends_on_time() ||
         problem.potential.depends_on(problem.dimension()) ||
         std::ranges::any_of(problem.walls, is_periodic) ||
         !std::ranges::all_of(problem.force, is_zero))

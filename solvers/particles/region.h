@@ -7,6 +7,9 @@ namespace rhoflow {
 
 /// One step of some paths, before the walls have acted on it.
 struct Move {
+  /// A chance of exp(-this) of touching a wall is ignored.
+  static constexpr double negligible_exponent = 14;
+
   double start;
   double length;
   const Columns &from;
@@ -24,7 +27,6 @@ struct Move {
   /// distances of its ends from the wall, and `across` is n.Dn.
   void absorb(std::size_t path, std::size_t exit, double before, double after,
               double across) const {
-    constexpr double negligible_exponent = 14;
     if (before * after > negligible_exponent * across * length)
       return;
     const bool is_through = after < 0 || before * after <= 0;
@@ -60,5 +62,7 @@ public:
 
 /// The region between the problem's corners. It refers to `problem`.
 std::unique_ptr<Region> box_region(const FokkerPlanckProblem &problem);
+/// The region inside the problem's mesh.
+std::unique_ptr<Region> mesh_region(const FokkerPlanckProblem &problem);
 
 } // namespace rhoflow

@@ -19,10 +19,6 @@ public:
     return solve_fokker_planck(problem, observer);
   }
   Results cross_check(Observer &observer) const override {
-    if (problem.mesh && problem.particles.enabled()) {
-      observer.note("There is no cross-check: the particles do not know the walls of a mesh file.");
-      return {};
-    }
     return langevin_check(problem, observer);
   }
 
