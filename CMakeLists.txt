@@ -18,7 +18,7 @@ add_compile_options(-Wall -Wextra -Wno-psabi -fno-math-errno -fno-trapping-math 
 add_link_options(-fuse-ld=lld LINKER:--as-needed)
 
 find_package(deal.II 9.4 REQUIRED)
-find_package(Boost 1.74 REQUIRED COMPONENTS program_options)
+find_package(Boost 1.74 REQUIRED COMPONENTS iostreams program_options)
 find_package(Eigen3 3.4 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
@@ -45,7 +45,7 @@ set_source_files_properties(solvers/studies/version.cc PROPERTIES
   COMPILE_DEFINITIONS RHOFLOW_VERSION="${PROJECT_VERSION}")
 target_link_libraries(rhoflow PUBLIC
   ${OPENBLAS_LIBRARY} ${CSV_LIBRARY} ${GMSH_LIBRARY}
-  fmt::fmt TBB::tbb Eigen3::Eigen nlohmann_json::nlohmann_json
+  Boost::iostreams fmt::fmt TBB::tbb Eigen3::Eigen nlohmann_json::nlohmann_json
   VTK::CommonCore VTK::CommonDataModel VTK::CommonMisc VTK::IOXML rhoflow_deal_ii)
 
 file(GLOB program_sources CONFIGURE_DEPENDS solvers/cli/*.cc)

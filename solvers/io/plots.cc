@@ -22,7 +22,7 @@ set terminal svg size 640,420 dynamic font "sans-serif,14" background "white"
 set border 3 linecolor "#444444"
 set tics nomirror out scale 0.6
 set grid linetype 1 linecolor "#e6e6e6"
-set key below horizontal noenhanced samplen 2
+set key below horizontal noenhanced samplen 2 height 1
 )";
 
 /// Okabe and Ito's colours, which stay apart for colour-blind readers.

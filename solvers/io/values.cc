@@ -40,6 +40,14 @@ double as_typed(double value) {
   return std::stod(fmt::format("{:.15g}", value));
 }
 
+std::size_t to_choice(const Key &key, const std::string &value, const Names &options) {
+  const auto match = std::ranges::find(options, folded(value));
+  if (match == options.end())
+    throw InputError(key, fmt::format("'{}' is not one of {}{}", value, fmt::join(options, ", "),
+                                      suggestion(value, options)));
+  return match - options.begin();
+}
+
 } // namespace
 
 Values::Values(const ParameterFile &file) : file(file) {
@@ -125,12 +133,31 @@ bool Values::flag(const Key &key) const {
 }
 
 std::size_t Values::choice(const Key &key, const Names &options) const {
-  const std::string value = text(key);
-  const auto match = std::ranges::find(options, folded(value));
-  if (match == options.end())
-    throw InputError(key, fmt::format("'{}' is not one of {}{}", value, fmt::join(options, ", "),
-                                      suggestion(value, options)));
-  return match - options.begin();
+  return to_choice(key, text(key), options);
+}
+
+std::vector<double> Values::positive_numbers(const Key &key) const {
+  std::vector<double> numbers;
+  for (const std::string &item : split_list(file.text(key), ','))
+    if (const double value = numbers.emplace_back(to_number(key, item));
+        value <= 0 || std::isinf(value))
+      throw InputError(key, fmt::format("expected a positive number, found '{}'", item));
+  return numbers;
+}
+
+std::vector<std::uint64_t> Values::whole_numbers(const Key &key, std::uint64_t least,
+                                                 std::uint64_t most) const {
+  std::vector<std::uint64_t> numbers;
+  for (const std::string &item : split_list(file.text(key), ','))
+    numbers.push_back(to_whole(key, item, least, most));
+  return numbers;
+}
+
+std::vector<std::size_t> Values::choices(const Key &key, const Names &options) const {
+  std::vector<std::size_t> positions;
+  for (const std::string &item : split_list(text(key), ','))
+    positions.push_back(to_choice(key, item, options));
+  return positions;
 }
 
 Point Values::point(const Key &key, std::size_t size) const {

@@ -26,6 +26,12 @@ public:
   /// The position of the value among `options`.
   std::size_t choice(const Key &key, const Names &options) const;
 
+  /// Lists of the above, between commas.
+  std::vector<double> positive_numbers(const Key &key) const;
+  std::vector<std::uint64_t> whole_numbers(const Key &key, std::uint64_t least,
+                                           std::uint64_t most) const;
+  std::vector<std::size_t> choices(const Key &key, const Names &options) const;
+
   /// Exactly `size` numbers, which may be infinite.
   Point point(const Key &key, std::size_t size) const;
   /// Distinct names that no constant has.

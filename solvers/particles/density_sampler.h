@@ -23,6 +23,7 @@ public:
 
   /// Holds all but a share 1e-12 of the mass.
   const Box &hull() const { return cover.hull; }
+  const std::vector<DensityCover::Piece> &pieces() const { return cover.pieces; }
 
 private:
   struct Proposals;

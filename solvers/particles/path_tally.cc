@@ -30,12 +30,6 @@ std::vector<Average> averages_and_velocities(const Langevin &langevin) {
   return averages;
 }
 
-std::vector<Formula> formulas_of(const std::vector<Average> &averages) {
-  std::vector<Formula> formulas(averages.size());
-  std::ranges::transform(averages, formulas.begin(), &Average::formula);
-  return formulas;
-}
-
 /// The density has two values on a jump of the diffusion.
 bool diffusion_jumps_at(const FokkerPlanckProblem &problem, const Point &probe, const Point &spread,
                         double time) {

@@ -16,6 +16,12 @@ struct Average {
   Formula formula;
 };
 
+inline std::vector<Formula> formulas_of(const std::vector<Average> &averages) {
+  std::vector<Formula> formulas(averages.size());
+  std::ranges::transform(averages, formulas.begin(), &Average::formula);
+  return formulas;
+}
+
 struct Observables {
   std::vector<Average> averages;
   std::vector<Point> probes;

@@ -30,8 +30,8 @@ inline const Key &declare(const Key &key) {
 
 constexpr unsigned solved = mean_field | fokker_planck;
 
-inline const Key &problem =
-    declare({"Problem", all_kinds, "", "The equation to solve: mean-field or fokker-planck."});
+inline const Key &problem = declare(
+    {"Problem", all_kinds, "", "The equation to solve: mean-field, fokker-planck or sampling."});
 inline const Key &output_times =
     declare({"Output times", all_kinds, "",
              "Increasing times, or ranges start:step:end. inf is the stationary state."});
@@ -47,7 +47,7 @@ inline const Key &constants =
 inline const Key &variables =
     declare({"Domain/Variables", all_kinds, "",
              "One to three names. For mean-field, two or three: the unit's parameters, then the "
-             "output weight."});
+             "output weight. For sampling, any number."});
 inline const Key &lower_corner =
     declare({"Domain/Lower corner", all_kinds, "",
              "The lower wall of each variable; left out or -inf for none. In one dimension it may "
@@ -74,7 +74,8 @@ inline const Key &potential = declare({"Dynamics/Potential", fokker_planck | sam
 inline const Key &force = declare({"Dynamics/Force", fokker_planck, "",
                                    "One formula for each variable, added to -grad f. May use t."});
 inline const Key &temperature = declare({"Dynamics/Temperature", fokker_planck | sampling, "",
-                                         "Sigma, for the diffusion D = sigma I."});
+                                         "Sigma, for the diffusion D = sigma I. sampling draws "
+                                         "from exp(-f/sigma), and takes 1 if this is left empty."});
 inline const Key &diffusion =
     declare({"Dynamics/Diffusion", fokker_planck, "",
              "In place of a temperature, the tensor D as formulas: its diagonal, or all its "
@@ -124,12 +125,47 @@ inline const Key &eigenvalues = declare({"Observables/Eigenvalues", fokker_planc
 inline const Key &particle_count =
     declare({"Particles/Count", all_kinds, "",
              "The number of paths or networks in the cross-check; 0 turns it off. Left empty: as "
-             "many as a few seconds' work allows."});
+             "many as a few seconds' work allows. For sampling, the number of chains."});
 inline const Key &width = declare(
     {"Particles/Width", mean_field, "", "The units in each network. Left empty: chosen likewise."});
 inline const Key &seed =
     declare({"Particles/Seed", all_kinds, "1",
              "The same seed gives the same numbers, for any number of threads."});
+inline const Key &method =
+    declare({"Particles/Method", sampling, "mala",
+             "ula, mala or metropolis. To compare several samplers, this key and the next three "
+             "take lists, which are read entry by entry."});
+inline const Key &step_size = declare({"Particles/Step size", sampling, "",
+                                       "Epsilon in x - epsilon grad f + sqrt(2 sigma epsilon) xi. "
+                                       "Left empty: tuned during the burn-in, except for ula."});
+inline const Key &steps =
+    declare({"Particles/Steps", sampling, "",
+             "The length of each chain. Left empty: as long as a few seconds' work allows."});
+inline const Key &burn_in = declare({"Particles/Burn in", sampling, "",
+                                     "How many of those steps to discard. Left empty: a fifth."});
+inline const Key &saved_samples =
+    declare({"Particles/Saved samples", sampling, "0",
+             "At most this many evenly spaced samples are written to samples.csv."});
+
+inline const Key &training_file =
+    declare({"Regression/Training file", sampling, "",
+             "In place of a potential, data for a Bayesian ReLU network: LIBSVM (plain, .bz2, .gz "
+             "or .xz), or CSV with a Target column."});
+inline const Key &test_file =
+    declare({"Regression/Test file", sampling, "", "Data in the same format, for the test loss."});
+inline const Key &regression_target =
+    declare({"Regression/Target column", sampling, "",
+             "For CSV files, the column to predict. All others are inputs."});
+inline const Key &hidden_layers =
+    declare({"Regression/Hidden layers", sampling, "10, 10, 10",
+             "The widths of the ReLU layers; none for a linear model."});
+inline const Key &prior_precision =
+    declare({"Regression/Prior precision", sampling, "1",
+             "Lambda in f = (sum of squared errors + lambda |weights and biases|^2) / 2."});
+inline const Key &standardize_regression =
+    declare({"Regression/Standardize", sampling, "true",
+             "Whether the network sees inputs and targets with mean 0 and variance 1 on the "
+             "training set. Losses are in the data's own units either way."});
 
 inline const Key &scheme =
     declare({"Discretization/Scheme", solved, "auto",

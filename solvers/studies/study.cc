@@ -3,6 +3,7 @@
 #include "solvers/io/values.h"
 #include "solvers/studies/fokker_planck_study.h"
 #include "solvers/studies/mean_field_study.h"
+#include "solvers/studies/sampling_study.h"
 
 namespace rhoflow {
 
@@ -11,6 +12,7 @@ std::unique_ptr<Study> read_study(const ParameterFile &file) {
   const std::vector<std::pair<std::string, Reader>> readers{
       {"mean-field", read_mean_field_study},
       {"fokker-planck", read_fokker_planck_study},
+      {"sampling", read_sampling_study},
   };
   Names kinds;
   for (const auto &reader : readers)

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "solvers/formula/evaluator.h"
+#include "solvers/sampling/sampler_output.h"
+#include "solvers/sampling/slices.h"
+#include "solvers/sampling/starting_points.h"
+
+namespace rhoflow {
+
+/// A typed potential and its averages, ready to be evaluated by any number of threads.
+struct PotentialFormulas {
+  explicit PotentialFormulas(const TypedPotential &target);
+
+  const TypedPotential &target;
+  std::vector<Formula> gradient_then_value;
+  Evaluator value, gradient, both, averages;
+};
+
+/// One sampler's chains on a typed potential, and all that is measured along them.
+class PotentialRun {
+public:
+  /// Samples are binned if there are `slices`.
+  PotentialRun(const SamplingProblem &problem, std::size_t sampler_index,
+               const PotentialFormulas &formulas, const StartingPoints &start,
+               const Slices *slices);
+  ~PotentialRun();
+
+  void advance_to(std::uint64_t step, StepCounter &counter);
+
+  std::vector<const Projections *> projections() const;
+  /// The functions are the variables, then the averages, then the acceptance.
+  ChainSummary summary(std::size_t function) const;
+  std::vector<double> step_sizes() const;
+
+  SampleStore saved;   ///< What the user asked for.
+  SampleStore preview; ///< Some thousands of samples of up to three variables, for pictures.
+
+private:
+  struct Group;
+  struct Task;
+  void advance(Task &task, Group &group, std::uint64_t step, StepCounter &counter);
+  void record(Task &task, Group &group, std::size_t n_steps);
+  void bin(Task &task, const Group &group, std::size_t n_steps) const;
+
+  const Sampler &sampler;
+  const PotentialFormulas &formulas;
+  std::uint64_t n_chains;
+  std::size_t n_slices = 0;
+  std::size_t batches_per_task;
+  std::vector<Task> tasks;
+};
+
+} // namespace rhoflow

@@ -1,0 +1,221 @@
+#include "solvers/numerics/parallel.h"
+#include "solvers/particles/batch_means.h"
+#include "solvers/sampling/network.h"
+#include "solvers/sampling/sample.h"
+#include "solvers/sampling/sampler_output.h"
+
+#include <numeric>
+
+namespace rhoflow {
+namespace {
+
+/// The posterior's prediction is averaged over at most this many samples of each chain.
+constexpr std::uint64_t max_predictions = 2000;
+constexpr std::size_t min_batches = 8;
+
+/// Steps 0, 1, 2, 5, 10, ... and then twenty even stretches.
+std::vector<std::uint64_t> checkpoints(std::uint64_t n_steps) {
+  std::vector<std::uint64_t> steps{0};
+  for (std::uint64_t decade = 1; decade < n_steps; decade *= 10)
+    for (const std::uint64_t factor : {1, 2, 5})
+      if (20 * factor * decade < n_steps)
+        steps.push_back(factor * decade);
+  for (std::uint64_t k = 1; k <= 20; ++k)
+    if (k * n_steps / 20 > steps.back())
+      steps.push_back(k * n_steps / 20);
+  return steps;
+}
+
+double mean_squared_error(const std::vector<double> &predictions, const Examples &examples) {
+  return std::transform_reduce(predictions.begin(), predictions.end(), examples.targets.begin(),
+                               0.0, std::plus(),
+                               [](double a, double b) { return (a - b) * (a - b); }) /
+         predictions.size();
+}
+
+/// Some samples' predictions, added up.
+struct PredictionSum {
+  std::vector<double> sum;
+  double count = 0;
+
+  void add(const std::vector<double> &predictions, double n_samples, double sign = 1) {
+    sum.resize(predictions.size());
+    for (std::size_t i = 0; i < sum.size(); ++i)
+      sum[i] += sign * predictions[i];
+    count += sign * n_samples;
+  }
+  double loss(const Examples &examples) const {
+    std::vector<double> mean = sum;
+    for (double &prediction : mean)
+      prediction /= count;
+    return mean_squared_error(mean, examples);
+  }
+};
+
+/// What is left of a chain when it has ended. Its weights may be millions, so they are not kept.
+struct ChainRecord {
+  ChainSums acceptance;
+  ChainSums watched_loss; ///< On the test set or, without one, on the training set.
+  std::vector<double> train_loss = {}, test_loss = {}; ///< At the checkpoints.
+  std::vector<PredictionSum> batches = {};
+  double step_size = 0;
+};
+
+class RegressionRun {
+public:
+  RegressionRun(const SamplingProblem &problem, std::size_t index, const NetworkShape &shape)
+      : problem(problem), index(index), sampler(problem.samplers[index]), shape(shape),
+        training(shape.regression.training), test(shape.regression.test),
+        steps(checkpoints(sampler.n_steps)), n_kept(sampler.n_steps - sampler.burn_in),
+        n_predictions(std::min(n_kept, max_predictions)),
+        saved(sampler, problem.n_chains, problem.n_saved_samples, shape.n_parameters),
+        records(problem.n_chains, {ChainSums(1, problem.n_chains, n_kept),
+                                   ChainSums(1, problem.n_chains, n_predictions)}) {}
+
+  SamplerOutput run(StepCounter &counter) {
+    parallel_for(records.size(), [&](std::size_t chain) { run_chain(chain, counter); });
+    SamplerOutput output(problem, index);
+    add_losses("train_loss", &ChainRecord::train_loss, output);
+    if (test.n_rows() > 0) {
+      add_losses("test_loss", &ChainRecord::test_loss, output);
+      add_posterior_loss(output);
+    }
+    std::vector<double> step_sizes(records.size());
+    std::ranges::transform(records, step_sizes.begin(), &ChainRecord::step_size);
+    const ChainSummary acceptance = summary(&ChainRecord::acceptance);
+    output.add_acceptance(acceptance.mean, acceptance.standard_error, step_sizes);
+    output.add_mixing(std::array{summary(&ChainRecord::watched_loss)});
+    if (problem.n_saved_samples > 0)
+      output.add_samples(shape.parameter_names(), std::move(saved));
+    return output;
+  }
+
+private:
+  void run_chain(std::size_t chain, StepCounter &counter) {
+    constexpr double blow_up = 1e12;
+    auto potential = std::make_unique<Network>(shape);
+    Network &network = *potential;
+    Chains chains(std::move(potential), {}, sampler, problem.temperature, 1,
+                  shape.initial_parameters({problem.seed, 0, chain}),
+                  {problem.seed, index + 1, chain});
+    ChainRecord &record = records[chain];
+    const auto loss_on = [&](const Examples &examples) {
+      return mean_squared_error(network.predict(chains.position.data(), examples), examples);
+    };
+    for (const std::uint64_t checkpoint : steps) {
+      while (chains.n_steps_taken < checkpoint) {
+        chains.step();
+        if (chains.n_steps_taken > sampler.burn_in)
+          keep_sample(chain, chains, network);
+        if (chains.n_steps_taken % 16 == 0)
+          chains.require_finite();
+        counter.add(1);
+      }
+      record.train_loss.push_back(loss_on(training));
+      if (!(record.train_loss.back() <= blow_up * record.train_loss.front()))
+        chains.report_divergence();
+      if (test.n_rows() > 0)
+        record.test_loss.push_back(loss_on(test));
+    }
+    record.step_size = chains.step_size;
+  }
+
+  void keep_sample(std::size_t chain, const Chains &chains, Network &network) {
+    ChainRecord &record = records[chain];
+    record.acceptance.add(chains.accepted);
+    saved.offer(chains, chain);
+    const std::uint64_t n_before = chains.n_steps_taken - sampler.burn_in - 1;
+    if ((n_before + 1) * n_predictions / n_kept == n_before * n_predictions / n_kept)
+      return;
+    const Examples &watched = test.n_rows() > 0 ? test : training;
+    const std::vector<double> predictions = network.predict(chains.position.data(), watched);
+    record.watched_loss.add(std::array{mean_squared_error(predictions, watched)});
+    if (test.n_rows() > 0) {
+      const std::size_t n_batches = std::min(n_chunks(min_batches, records.size()), n_predictions);
+      record.batches.resize(n_batches);
+      record.batches[n_before * n_batches / n_kept].add(predictions, 1);
+    }
+  }
+
+  ChainSummary summary(ChainSums ChainRecord::*sums) const {
+    std::vector<const ChainSums *> parts(records.size());
+    std::ranges::transform(records, parts.begin(),
+                           [&](const ChainRecord &record) { return &(record.*sums); });
+    return ChainSummary(parts);
+  }
+
+  /// A lone chain has no others to compare with, so its own late fluctuation stands in.
+  void add_losses(const std::string &name, std::vector<double> ChainRecord::*losses,
+                  SamplerOutput &output) const {
+    const auto late = std::span(records[0].*losses).subspan(steps.size() / 2);
+    const double fluctuation = BatchMean(late).standard_error * std::sqrt(late.size());
+    for (std::size_t k = 0; k < steps.size(); ++k) {
+      std::vector<double> values(records.size());
+      std::ranges::transform(records, values.begin(),
+                             [&](const ChainRecord &record) { return (record.*losses)[k]; });
+      const BatchMean loss(values);
+      output.add(name, steps[k], loss.mean, records.size() > 1 ? loss.standard_error : fluctuation);
+    }
+  }
+
+  /// The error is the jackknife's, over chains or stretches of them.
+  void add_posterior_loss(SamplerOutput &output) const {
+    PredictionSum all;
+    for (const ChainRecord &record : records)
+      for (const PredictionSum &batch : record.batches)
+        all.add(batch.sum, batch.count);
+    std::vector<double> without_one;
+    for (const ChainRecord &record : records)
+      for (const PredictionSum &batch : record.batches) {
+        PredictionSum rest = all;
+        rest.add(batch.sum, batch.count, -1);
+        without_one.push_back(rest.loss(test));
+      }
+    output.add("posterior_test_loss", sampler.n_steps, all.loss(test),
+               BatchMean(without_one).standard_error * (without_one.size() - 1));
+  }
+
+  const SamplingProblem &problem;
+  std::size_t index;
+  const Sampler &sampler;
+  const NetworkShape &shape;
+  const Examples &training;
+  const Examples &test;
+  std::vector<std::uint64_t> steps;
+  std::uint64_t n_kept;
+  std::uint64_t n_predictions;
+  SampleStore saved;
+  std::vector<ChainRecord> records;
+};
+
+Plot loss_plot(const std::string &quantity, const std::string &title,
+               const std::vector<SamplerOutput> &outputs) {
+  Plot plot{quantity, title + ", averaged over chains", {"steps", true}, {"mean squared error"}};
+  Interval range = Interval::empty();
+  for (const SamplerOutput &output : outputs) {
+    plot.series.push_back(output.history(quantity));
+    for (const double loss : plot.series.back().y)
+      range.include(loss);
+  }
+  plot.y.is_logarithmic = range.upper > 30 * range.lower;
+  return plot;
+}
+
+} // namespace
+
+Results sample(const SamplingProblem &problem, const Regression &regression, Observer &observer) {
+  const PhaseTimer timer(observer, "sampling");
+  const NetworkShape shape(regression);
+  StepCounter counter(problem, observer);
+  std::vector<SamplerOutput> outputs;
+  outputs.reserve(problem.samplers.size());
+  for (std::size_t index = 0; index < problem.samplers.size(); ++index)
+    outputs.push_back(RegressionRun(problem, index, shape).run(counter));
+  std::vector plots{loss_plot("test_loss", "Test loss", outputs),
+                    loss_plot("train_loss", "Training loss", outputs)};
+  Results results = gathered(problem, std::move(outputs), observer);
+  results.plots = std::move(plots);
+  return results;
+}
+
+} // namespace rhoflow

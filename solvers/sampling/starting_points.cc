@@ -1,0 +1,177 @@
+#include "solvers/sampling/starting_points.h"
+
+#include "solvers/formula/switches.h"
+#include "solvers/problem/input_error.h"
+
+#include <fmt/format.h>
+
+#include <numeric>
+
+namespace rhoflow {
+namespace {
+
+constexpr std::size_t max_joint_variables = 3;
+
+/// Collects formulas whose sum is `weight` times `sum`.
+void collect_terms(const Formula &sum, double weight, std::vector<Formula> &terms) {
+  using enum Operation;
+  const auto parts = sum.operands();
+  const Operation operation = sum.operation();
+  if (operation == add || operation == subtract) {
+    collect_terms(parts[0], weight, terms);
+    collect_terms(parts[1], operation == add ? weight : -weight, terms);
+  } else if (operation == negate)
+    collect_terms(parts[0], -weight, terms);
+  else if (operation == multiply && parts[0].is_constant())
+    collect_terms(parts[1], weight * parts[0].constant_value(), terms);
+  else if ((operation == multiply || operation == divide) && parts[1].is_constant())
+    collect_terms(parts[0], compute(operation, weight, parts[1].constant_value()), terms);
+  else
+    terms.push_back(weight * sum);
+}
+
+void collect_factors(const Formula &product, std::vector<Formula> &factors) {
+  const auto parts = product.operands();
+  if (product.operation() == Operation::multiply || product.operation() == Operation::divide) {
+    collect_factors(parts[0], factors);
+    if (product.operation() == Operation::divide)
+      factors.push_back(1 / parts[1]);
+    else
+      collect_factors(parts[1], factors);
+  } else if (product.operation() == Operation::exp) {
+    std::vector<Formula> terms;
+    collect_terms(parts[0], 1, terms);
+    for (const Formula &term : terms)
+      factors.push_back(Formula::apply(Operation::exp, {term}));
+  } else
+    factors.push_back(product);
+}
+
+struct Part {
+  std::vector<unsigned> variables;
+  Formula density = 1;
+};
+
+/// Multiplies together the factors that share a variable. Some parts are left without variables.
+std::vector<Part> independent_parts(const Formula &density, unsigned dimension) {
+  std::vector<unsigned> owner(dimension);
+  std::iota(owner.begin(), owner.end(), 0);
+  if (dimension <= max_joint_variables)
+    return {{owner, density}};
+  std::vector<Formula> factors;
+  collect_factors(density, factors);
+  std::erase_if(factors, [](const Formula &factor) { return factor.is_constant(); });
+  for (const Formula &factor : factors) {
+    const std::vector<unsigned> variables = factor.variables();
+    for (const unsigned variable : variables)
+      std::ranges::replace(owner, unsigned{owner[variable]}, unsigned{owner[variables[0]]});
+  }
+  std::vector<Part> parts(dimension);
+  for (unsigned axis = 0; axis < dimension; ++axis)
+    parts[owner[axis]].variables.push_back(axis);
+  for (const Formula &factor : factors) {
+    Formula &product = parts[owner[factor.variables()[0]]].density;
+    product = product * factor;
+  }
+  return parts;
+}
+
+/// All of a bounded side, else a stretch of length 4 as near to the origin as the walls allow.
+Interval spread_out(Interval side) {
+  if (side.is_bounded())
+    return side;
+  const double centre = std::clamp(0.0, side.lower + 2, side.upper - 2);
+  return {centre - 2, centre + 2};
+}
+
+void require_decay(const TypedPotential &target, double temperature, const Point &start) {
+  const std::vector<unsigned> used = target.potential.variables();
+  for (unsigned axis = 0; axis < target.dimension(); ++axis)
+    if (!target.domain[axis].is_bounded() && !std::ranges::binary_search(used, axis))
+      throw InputError(keys::potential,
+                       fmt::format("the potential does not depend on {}, which has no walls, so "
+                                   "there is no law to sample",
+                                   target.variables[axis]));
+  constexpr double far = 1e30;
+  const Tape potential(target.potential);
+  Point point(start.size());
+  for (std::uint64_t ray = 0; ray < 32; ++ray) {
+    RandomStream{}.normal(ray, point);
+    bool is_far = false;
+    for (unsigned axis = 0; axis < target.dimension(); ++axis) {
+      const bool is_open = target.domain[axis].contains(point[axis] * infinity);
+      point[axis] = is_open ? point[axis] * far : start[axis];
+      is_far = is_far || is_open;
+    }
+    if (is_far && potential(point) - potential(start) < 0.9 * temperature * std::log(far))
+      throw InputError(keys::potential, "exp(-potential / temperature) does not decay in every "
+                                        "direction, so there is no law to sample");
+  }
+}
+
+void require_no_jump(const TypedPotential &target, const Point &start) {
+  std::vector<unsigned> all(target.dimension());
+  std::iota(all.begin(), all.end(), 0);
+  for (const double reach : {1.0, 30.0}) {
+    Box box = target.domain;
+    for (const unsigned axis : all)
+      if (!box[axis].is_bounded())
+        box[axis] = {std::max(box[axis].lower, std::min(start[axis], 0.0) - reach),
+                     std::min(box[axis].upper, std::max(start[axis], 0.0) + reach)};
+    if (const auto jump = find_jump(target.potential, box, all))
+      throw InputError(keys::potential,
+                       fmt::format("the potential jumps at ({:.4g}), which ula cannot feel; use "
+                                   "mala or metropolis",
+                                   fmt::join(*jump, ", ")));
+  }
+}
+
+} // namespace
+
+StartingPoints::StartingPoints(const TypedPotential &target) : target(target) {
+  const auto *const density = std::get_if<Formula>(&target.start);
+  if (!density)
+    return;
+  for (const Part &part : independent_parts(*density, target.dimension())) {
+    if (part.variables.size() > max_joint_variables)
+      throw InputError(keys::initial_formula,
+                       "to be drawn from, the formula must be a product of factors that link at "
+                       "most three variables; give a Point instead, or leave both out");
+    std::vector<Formula> renumbered(target.dimension());
+    Box box;
+    for (const unsigned variable : part.variables) {
+      renumbered[variable] = Formula::variable(box.size());
+      box.push_back(target.domain[variable]);
+    }
+    if (!box.empty())
+      factors.push_back({part.variables, blaming(keys::initial_formula, [&] {
+                           return DensitySampler(part.density.substitute(renumbered), box);
+                         })});
+  }
+}
+
+std::vector<double> StartingPoints::draw(RandomStream random, std::size_t n) const {
+  std::vector<double> points(target.dimension() * n);
+  random.uniform(0, points);
+  const auto *const point = std::get_if<Point>(&target.start);
+  for (unsigned axis = 0; axis < target.dimension(); ++axis)
+    for (double &x : std::span(&points[axis * n], n))
+      x = point ? (*point)[axis] : spread_out(target.domain[axis]).at(x);
+  for (const Factor &factor : factors) {
+    random.substream += 1ULL << 32;
+    const Columns drawn = factor.sampler.draw(random, n);
+    for (std::size_t k = 0; k < drawn.size(); ++k)
+      std::ranges::copy(drawn[k], &points[factor.variables[k] * n]);
+  }
+  return points;
+}
+
+void require_samplable(const SamplingProblem &problem, const TypedPotential &target,
+                       const StartingPoints &start) {
+  const Point point = start.draw({}, 1);
+  require_decay(target, problem.temperature, point);
+  if (std::ranges::count(problem.samplers, SamplingMethod::ula, &Sampler::method) > 0)
+    require_no_jump(target, point);
+}
+
+} // namespace rhoflow
