@@ -216,7 +216,8 @@ SamplingProblem read_sampling(const ParameterFile &file) {
   const Size size = std::visit([](const auto &target) { return size_of(target); }, problem.target);
   problem.n_chains = particles.count.value_or(size.usual_n_chains);
   problem.samplers = lists.samplers(usual_n_steps(size, problem.n_chains));
-  problem.must_mix = !values.has(keys::steps);
+  // A network's losses describe the chains as they are, and its weights hardly ever mix.
+  problem.must_mix = !values.has(keys::steps) && !values.has(keys::training_file);
   if (problem.n_chains * size.state_per_chain > max_state)
     throw InputError(keys::particle_count,
                      fmt::format("the limit for this problem is {:.0f} chains",

@@ -57,27 +57,21 @@ WallPiece flat_piece(const std::array<Triple, 3> &corners, bool is_segment, cons
   return piece;
 }
 
-/// A face as a map from the unit segment, triangle or square, with parabolas for its curved edges.
+/// A face as a map from the unit segment, triangle or square, which may be a parabola or twisted.
 class Face {
 public:
   Face(const MeshedDomain &mesh, const Vertices &vertices) {
-    const std::size_t n = vertices.size();
     for (const unsigned vertex : vertices)
       corners.push_back(as_triple(mesh.vertices[vertex]));
-    for (std::size_t i = 0; i < (n == 2 ? 1 : n); ++i) {
-      const auto midpoint = mesh.midpoints.find(std::minmax(vertices[i], vertices[(i + 1) % n]));
-      const Triple edge = shifted(corners[(i + 1) % n], -1, corners[i]);
-      const Triple rise =
-          midpoint == mesh.midpoints.end()
-              ? Triple{}
-              : shifted(shifted(as_triple(midpoint->second), -1, corners[i]), -0.5, edge);
-      rises.push_back(rise);
-      is_curved = is_curved || inner(rise, rise) > 1e-12 * inner(edge, edge);
-    }
-    if (n == 4) {
-      const WallPiece half = flat_piece({corners[0], corners[1], corners[2]}, false, {}, {});
-      is_curved = is_curved || std::pow(half.height_of(corners[3]), 2) > 1e-12 * half.size;
-    }
+    const Triple edge = shifted(corners[1], -1, corners[0]);
+    if (const auto midpoint = mesh.midpoints.find(std::minmax(vertices[0], vertices[1]));
+        vertices.size() == 2 && midpoint != mesh.midpoints.end())
+      rise = shifted(shifted(as_triple(midpoint->second), -1, corners[0]), -0.5, edge);
+    const double twist =
+        vertices.size() < 4
+            ? 0
+            : flat_piece({corners[0], corners[1], corners[2]}, false, {}, {}).height_of(corners[3]);
+    is_curved = inner(rise, rise) + twist * twist > 1e-12 * inner(edge, edge);
   }
 
   /// `centre` is that of the face's cell.
@@ -92,10 +86,10 @@ public:
     for (int i = 0; i < n && is_segment; ++i)
       pieces.push_back(flat_piece({node(i, 0), node(i + 1, 0), node(i, 0)}, true, inward, exit));
     for (int i = 0; i < n && !is_segment; ++i)
-      for (int j = 0; j < (corners.size() == 3 ? n - i : n); ++j) {
+      for (int j = 0; j < n; ++j) {
         pieces.push_back(
             flat_piece({node(i, j), node(i + 1, j), node(i, j + 1)}, false, inward, exit));
-        if (corners.size() == 4 || i + j + 1 < n)
+        if (corners.size() == 4)
           pieces.push_back(flat_piece({node(i + 1, j + 1), node(i + 1, j), node(i, j + 1)}, false,
                                       inward, exit));
       }
@@ -103,24 +97,17 @@ public:
 
 private:
   Triple at(double u, double v) const {
-    const bool is_square = corners.size() == 4;
     const std::array<double, 4> shares =
-        is_square ? std::array{(1 - u) * (1 - v), u * (1 - v), u * v, (1 - u) * v}
-                  : std::array{1 - u - v, u, v, 0.0};
-    const std::array<double, 4> bulges = is_square
-                                             ? std::array{u * (1 - u) * (1 - v), v * (1 - v) * u,
-                                                          u * (1 - u) * v, v * (1 - v) * (1 - u)}
-                                             : std::array{shares[0] * u, u * v, v * shares[0], 0.0};
-    Triple point{};
+        corners.size() == 4 ? std::array{(1 - u) * (1 - v), u * (1 - v), u * v, (1 - u) * v}
+                            : std::array{1 - u - v, u, v, 0.0};
+    Triple point = shifted({}, 4 * u * (1 - u), rise);
     for (std::size_t i = 0; i < corners.size(); ++i)
       point = shifted(point, shares[i], corners[i]);
-    for (std::size_t i = 0; i < rises.size(); ++i)
-      point = shifted(point, 4 * bulges[i], rises[i]);
     return point;
   }
 
   std::vector<Triple> corners;
-  std::vector<Triple> rises; ///< Of each edge's middle, from the chord's.
+  Triple rise{}; ///< Of a segment's middle, from its chord's.
   bool is_curved = false;
 };
 

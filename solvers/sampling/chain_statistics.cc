@@ -22,6 +22,19 @@ double variance_of(std::span<const double> values) {
   return values.size() < 2 ? 0 : std::pow(BatchMean(values).standard_error, 2) * values.size();
 }
 
+/// For a lone chain, vector instructions run along time.
+void add_run(std::span<const double> values, double origin, double &total, double &square_total) {
+  double sum = 0;
+  double squares = 0;
+#pragma omp simd reduction(+ : sum, squares)
+  for (std::size_t step = 0; step < values.size(); ++step) {
+    sum += values[step] - origin;
+    squares += (values[step] - origin) * (values[step] - origin);
+  }
+  total += sum;
+  square_total += squares;
+}
+
 struct LongRunVariance {
   double value; ///< The number of terms times the variance of their mean.
   double n_lags;
@@ -69,6 +82,8 @@ void ChainSums::add(std::span<const double> values) {
   while (!values.empty()) {
     const std::size_t n_steps = std::min(values.size() / n, batch_length - n_added % batch_length);
     simd::dispatch([&](auto) {
+      if (n == 1)
+        return add_run(values.first(n_steps), origin[0], open_sum[0], square_sum[0]);
       for (std::size_t step = 0; step < n_steps; ++step)
 #pragma omp simd
         for (std::size_t i = 0; i < n; ++i) {

@@ -5,6 +5,8 @@
 
 #include <fmt/core.h>
 
+#include <bit>
+
 namespace rhoflow {
 
 Chains::Chains(std::unique_ptr<Potential> potential, std::vector<BoundedAxis> bounded,
@@ -40,9 +42,16 @@ void Chains::draw_numbers() {
   next_draw = 0;
 }
 
+/// A tuned size suits the bulk of the law, and would leave a chain stuck where the potential is
+/// steep. So every 8th step is 8 times shorter, every 16th 64 times, and so on.
+double Chains::present_step_size() const {
+  const int shortenings = std::clamp(std::countr_zero(n_steps_taken) - 2, 0, 10);
+  return sampler.step_size ? step_size : step_size / (1U << 3 * shortenings);
+}
+
 void Chains::propose(const double *noise, double *to) const {
-  const double spread = std::sqrt(2 * temperature * step_size);
-  const double pull = gradient.empty() ? 0 : step_size;
+  const double spread = std::sqrt(2 * temperature * present_step_size());
+  const double pull = gradient.empty() ? 0 : present_step_size();
   const double *const slope = gradient.empty() ? noise : gradient.data();
   const double *const from = position.data();
   const std::size_t n = position.size();
@@ -77,7 +86,7 @@ void Chains::fold_into_domain(std::vector<double> &points) const {
 /// displacement reversed, so periodic variables need no sum over images.
 void Chains::compute_log_ratios(const double *noise) {
   const std::size_t n = size();
-  const double pull = step_size / std::sqrt(2 * temperature * step_size);
+  const double pull = std::sqrt(present_step_size() / (2 * temperature));
   simd::dispatch([&](auto) {
     const auto asymmetry = [&](std::size_t k) {
       const double shift = pull * (gradient[k] + proposed_gradient[k]);
@@ -138,7 +147,7 @@ void Chains::step() {
     take(value, proposed_value);
     take(gradient, proposed_gradient);
   });
-  if (!sampler.step_size && n_steps_taken <= sampler.burn_in)
+  if (!sampler.step_size && n_steps_taken <= sampler.burn_in && present_step_size() == step_size)
     tune();
 }
 

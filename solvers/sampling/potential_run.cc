@@ -11,7 +11,7 @@ constexpr std::size_t min_batches = 16;
 /// Samples are measured this many at a time, so that one chain gets vector instructions too.
 constexpr std::size_t samples_at_once = 1024;
 /// Once this many projections have been binned, ever fewer steps are, with ever larger weights.
-constexpr double max_binned = 1 << 25;
+constexpr double max_binned = 1 << 24;
 
 std::vector<Formula> gradient_and_value(const TypedPotential &target) {
   std::vector<Formula> formulas(target.dimension() + 1, target.potential);
@@ -146,14 +146,20 @@ void PotentialRun::record(Task &task, Group &group, std::size_t n_steps) {
   const std::size_t n = chains.size();
   const std::size_t dimension = formulas.target.dimension();
   const bool always_accepts = sampler.method == SamplingMethod::ula;
-  for (std::size_t step = 0; step < n_steps; ++step) {
+  const auto next_due = [&] {
+    return std::min(saved.next_due(chains.n_steps_taken), preview.next_due(chains.n_steps_taken));
+  };
+  for (std::uint64_t step = 0, due = next_due(); step < n_steps; ++step) {
     chains.step();
     for (std::size_t axis = 0; axis < dimension; ++axis)
       std::copy_n(&chains.position[axis * n], n, &task.recent[axis][step * n]);
     if (!always_accepts)
       std::ranges::copy(chains.accepted, &task.recent.back()[step * n]);
+    if (chains.n_steps_taken < due)
+      continue;
     saved.offer(chains, group.first_chain);
     preview.offer(chains, group.first_chain);
+    due = next_due();
   }
 
   const std::vector<Argument> arguments(task.recent.begin(), task.recent.begin() + dimension);

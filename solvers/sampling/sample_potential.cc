@@ -34,7 +34,7 @@ Columns coordinates_of(const SampleStore &store) {
 }
 
 Interval shown_range(const Projections &law, unsigned axis) {
-  const Interval bulk = Projections::bulk(std::array{&law}, axis, 0.002);
+  const Interval bulk = Projections::bulk(std::array{&law}, axis, 0.004);
   return {bulk.at(-0.05), bulk.at(1.05)};
 }
 

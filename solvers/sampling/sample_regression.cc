@@ -1,6 +1,6 @@
 #include "solvers/numerics/parallel.h"
 #include "solvers/particles/batch_means.h"
-#include "solvers/sampling/network.h"
+#include "solvers/sampling/regression_network.h"
 #include "solvers/sampling/sample.h"
 #include "solvers/sampling/sampler_output.h"
 
@@ -93,8 +93,8 @@ public:
 private:
   void run_chain(std::size_t chain, StepCounter &counter) {
     constexpr double blow_up = 1e12;
-    auto potential = std::make_unique<Network>(shape);
-    Network &network = *potential;
+    auto potential = std::make_unique<RegressionNetwork>(shape);
+    RegressionNetwork &network = *potential;
     Chains chains(std::move(potential), {}, sampler, problem.temperature, 1,
                   shape.initial_parameters({problem.seed, 0, chain}),
                   {problem.seed, index + 1, chain});
@@ -120,7 +120,7 @@ private:
     record.step_size = chains.step_size;
   }
 
-  void keep_sample(std::size_t chain, const Chains &chains, Network &network) {
+  void keep_sample(std::size_t chain, const Chains &chains, RegressionNetwork &network) {
     ChainRecord &record = records[chain];
     record.acceptance.add(chains.accepted);
     saved.offer(chains, chain);

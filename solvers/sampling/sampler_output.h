@@ -31,6 +31,11 @@ public:
   /// Keeps what is due of the present state; the first of `chains` has the number `first_chain`.
   void offer(const Chains &chains, std::size_t first_chain);
 
+  /// The first step after `step` at which anything is due.
+  std::uint64_t next_due(std::uint64_t step) const {
+    return n_steps - (n_steps - step - 1) / stride * stride;
+  }
+
   std::vector<std::vector<double>> rows;
 
 private:

@@ -8,6 +8,8 @@
 namespace rhoflow {
 namespace {
 
+constexpr std::size_t points_at_once = 256;
+
 std::vector<Point> directions_in(std::size_t dimension) {
   if (dimension == 1)
     return {{1}};
@@ -35,19 +37,54 @@ double mean_magnitude(double a, double b) {
   return a * b >= 0 ? std::abs(a + b) / 2 : (a * a + b * b) / (2 * std::abs(a - b));
 }
 
+/// Returns the summed distances beyond each end. Rows past the dimension may hold any finite
+/// numbers.
+std::array<double, 2> find_bins(const Slices &slices, std::size_t slice,
+                                const std::array<const double *, 3> &rows, std::size_t n,
+                                int *bins) {
+  std::array<double, 3> direction{};
+  std::ranges::copy(slices.directions[slice], direction.begin());
+  std::array<double, 2> overshoot{};
+  simd::dispatch([&](auto) {
+    const double a = direction[0], b = direction[1], c = direction[2];
+    const double *const x = rows[0], *const y = rows[1], *const z = rows[2];
+    const double lower = slices.ranges[slice].lower;
+    const double upper = slices.ranges[slice].upper;
+    const double n_bins = slices.n_bins;
+    // Rounded up, so that the upper end itself falls in the bin beyond.
+    const double scale = n_bins / (upper - lower) * (1 + 1e-14);
+    double below = 0;
+    double above = 0;
+#pragma omp simd reduction(+ : below, above)
+    for (std::size_t i = 0; i < n; ++i) {
+      const double along = a * x[i] + b * y[i] + c * z[i];
+      const double raised = along > lower ? along : lower;
+      const double inside = raised < upper ? raised : upper;
+      below += raised - along;
+      above += raised - inside;
+      bins[i] = static_cast<int>((inside - lower) * scale + (along > lower ? 1 : 0));
+    }
+    overshoot = {below, above};
+  });
+  return overshoot;
+}
+
 } // namespace
 
 Slices::Slices(const Columns &points, const Box &domain)
     : directions(directions_in(points.size())), n_bins(points.size() == 1 ? 8192 : 1024) {
   for (const Point &direction : directions) {
-    Interval range = Interval::empty();
-    for (std::size_t i = 0; i < points[0].size(); ++i) {
-      double along = 0;
-      for (std::size_t axis = 0; axis < points.size(); ++axis)
-        along += direction[axis] * points[axis][i];
-      range.include(along);
-    }
-    const double margin = range.width() > 0 ? range.width() / 4 : 1 + std::abs(range.lower);
+    std::vector<double> along(points[0].size());
+    for (std::size_t axis = 0; axis < points.size(); ++axis)
+      for (std::size_t i = 0; i < along.size(); ++i)
+        along[i] += direction[axis] * points[axis][i];
+    // Not the extremes, which with heavy tails would leave the bulk in a single bin.
+    const auto ranked = [&](std::size_t rank) {
+      std::ranges::nth_element(along, along.begin() + rank);
+      return along[rank];
+    };
+    const Interval range{ranked(along.size() / 200), ranked(along.size() - 1 - along.size() / 200)};
+    const double margin = range.width() > 0 ? range.width() : 1 + std::abs(range.lower);
     const Interval limits = ranges.size() < points.size() ? domain[ranges.size()] : Interval{};
     ranges.push_back({std::max(range.lower - margin, limits.lower),
                       std::min(range.upper + margin, limits.upper)});
@@ -61,38 +98,22 @@ Projections::Projections(const Slices &slices, std::size_t n_batches)
 
 void Projections::add(std::span<const double *const> coordinates, std::span<const unsigned> batches,
                       double weight) {
-  constexpr std::size_t run = 256;
   const int row_size = slices->n_bins + 2;
-  std::array<double, run> along;
-  std::array<int, run> entries;
-  for (std::size_t first = 0; first < batches.size(); first += run)
+  std::array<int, points_at_once> entries;
+  for (std::size_t first = 0; first < batches.size(); first += points_at_once) {
+    const auto some = batches.subspan(first, std::min(points_at_once, batches.size() - first));
+    std::array<const double *, 3> rows{};
+    for (std::size_t axis = 0; axis < 3; ++axis)
+      rows[axis] = coordinates[axis % coordinates.size()] + first;
     for (std::size_t slice = 0; slice < overshoots.size(); ++slice) {
-      const std::size_t n = std::min(run, batches.size() - first);
-      const Interval range = slices->ranges[slice];
-      const double scale = slices->n_bins / range.width();
-      simd::dispatch([&](auto) {
-        std::fill_n(along.begin(), n, 0);
-        for (std::size_t axis = 0; axis < coordinates.size(); ++axis)
-          for (std::size_t i = 0; i < n; ++i)
-            along[i] += slices->directions[slice][axis] * coordinates[axis][first + i];
-        double below = 0;
-        double above = 0;
-#pragma omp simd reduction(+ : below, above)
-        for (std::size_t i = 0; i < n; ++i) {
-          const double x = along[i];
-          below += x < range.lower ? range.lower - x : 0;
-          above += x > range.upper ? x - range.upper : 0;
-          const double bin = (x - range.lower) * scale + 1;
-          const double bounded = bin > 0 ? (bin < row_size - 1 ? bin : row_size - 1) : 0;
-          entries[i] = static_cast<int>(bounded) + static_cast<int>(batches[first + i]) * row_size;
-        }
-        overshoots[slice][0] += weight * below;
-        overshoots[slice][1] += weight * above;
-      });
+      const auto overshoot = find_bins(*slices, slice, rows, some.size(), entries.data());
+      for (const int end : {0, 1})
+        overshoots[slice][end] += weight * overshoot[end];
       double *const bins = &weights[slice * n_batches * row_size];
-      for (std::size_t i = 0; i < n; ++i)
-        bins[entries[i]] += weight;
+      for (std::size_t i = 0; i < some.size(); ++i)
+        bins[entries[i] + some[i] * row_size] += weight;
     }
+  }
 }
 
 void Projections::add(const Columns &points, std::span<const unsigned> batches) {

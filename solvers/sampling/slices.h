@@ -7,7 +7,8 @@ namespace rhoflow {
 
 /// Fine bins along a few directions, of which the first are the axes.
 struct Slices {
-  /// The bins cover `points`, and a margin within `domain`. One to three dimensions.
+  /// The bins cover the bulk of `points`, and a wide margin within `domain`. One to three
+  /// dimensions.
   Slices(const Columns &points, const Box &domain);
 
   std::vector<Point> directions;

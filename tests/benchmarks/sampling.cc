@@ -1,7 +1,7 @@
 // Times the samplers on one core. sampling.py runs this beside NumPy and SciPy.
 #include "solvers/formula/parser.h"
 #include "solvers/numerics/parallel.h"
-#include "solvers/sampling/network.h"
+#include "solvers/sampling/regression_network.h"
 #include "solvers/sampling/sample.h"
 #include "tests/support/made_up_examples.h"
 
@@ -67,7 +67,7 @@ void time_gradient(std::size_t n_rows, std::size_t n_columns, std::size_t per_ro
   const Regression regression{
       testing::made_up_examples(n_rows, n_columns, per_row), {}, {10, 10, 10}};
   const NetworkShape shape(regression);
-  Network network(shape);
+  RegressionNetwork network(shape);
   const std::vector<double> parameters = shape.initial_parameters({});
   std::vector<double> gradient(parameters.size());
   double value = 0;

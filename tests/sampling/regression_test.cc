@@ -1,5 +1,5 @@
 #include "solvers/io/examples_reader.h"
-#include "solvers/sampling/network.h"
+#include "solvers/sampling/regression_network.h"
 #include "solvers/sampling/sample.h"
 #include "solvers/studies/study.h"
 #include "tests/support/files.h"
@@ -35,7 +35,7 @@ TEST(Network, BackPropagationAgreesWithDifferences) {
       for (const bool standardize : {false, true}) {
         const Regression regression{data, {}, layers, 0.7, standardize};
         const NetworkShape shape(regression);
-        Network network(shape);
+        RegressionNetwork network(shape);
         std::vector<double> parameters(shape.n_parameters);
         std::vector<double> direction = parameters;
         std::vector<double> gradient = parameters;
@@ -61,7 +61,7 @@ TEST(Network, ComputesReluLayersOnDenseAndSparseRows) {
   const NetworkShape shape(regression);
   std::vector<double> parameters(shape.n_parameters, 1);
   parameters[0] = -9;
-  const auto outputs = Network(shape).predict(parameters.data(), regression.training);
+  const auto outputs = RegressionNetwork(shape).predict(parameters.data(), regression.training);
   for (std::size_t row = 0; row < outputs.size(); ++row)
     ASSERT_NEAR(outputs[row], 1 + std::max(0.0, std::cos(row) + row % 7 - 3), 1e-12) << row;
 }

@@ -106,6 +106,12 @@ TEST(Sampling, ManyVariablesInSmallUnits) {
                   "norm", 40, 0.2);
 }
 
+TEST(Sampling, TunedChainsEscapeFromASteepWall) {
+  const Results results = sampled({"Domain/Lower corner=0", "Dynamics/Potential=x - 2*log(x)",
+                                   "Observables/Averages=l: log(x)"});
+  expect_unbiased(results, "l", 1.5 - std::numbers::egamma, 0.002);
+}
+
 TEST(Sampling, OneChainsErrorsAreCalibrated) {
   double sum_of_squares = 0;
   constexpr int n_seeds = 24;

@@ -1,4 +1,4 @@
-#include "solvers/sampling/network.h"
+#include "solvers/sampling/regression_network.h"
 
 #include "solvers/formula/simd.h"
 #include "solvers/numerics/parallel.h"
@@ -24,7 +24,7 @@ bool is_sparse(const Examples::Block &block) {
 
 } // namespace
 
-Network::Network(const NetworkShape &shape) : shape(shape) {
+RegressionNetwork::RegressionNetwork(const NetworkShape &shape) : shape(shape) {
   const Examples &training = shape.regression.training;
   const Examples &test = shape.regression.test;
   for (const NetworkShape::Layer &layer : shape.layers)
@@ -59,7 +59,7 @@ Network::Network(const NetworkShape &shape) : shape(shape) {
 }
 
 /// The scaling of the inputs goes into the first layer's weights and biases.
-void Network::pack(const double *parameters) {
+void RegressionNetwork::pack(const double *parameters) {
   for (std::size_t k = 0; k < layers.size(); ++k) {
     const auto [n_inputs, n_outputs, first] = shape.layers[k];
     double *const biases = &weights[layers[k].first];
@@ -78,7 +78,7 @@ void Network::pack(const double *parameters) {
   }
 }
 
-void Network::unpack_gradient(const double *parameters, double *gradient) const {
+void RegressionNetwork::unpack_gradient(const double *parameters, double *gradient) const {
   const double precision = shape.regression.prior_precision;
   for (std::size_t k = 0; k < layers.size(); ++k) {
     const auto [n_inputs, n_outputs, first] = shape.layers[k];
@@ -95,7 +95,7 @@ void Network::unpack_gradient(const double *parameters, double *gradient) const 
   }
 }
 
-void Network::forward(const Panel &panel, Task &task) {
+void RegressionNetwork::forward(const Panel &panel, Task &task) {
   for (std::size_t k = 0; k < layers.size(); ++k) {
     const Packed &layer = layers[k];
     const double *const biases = &weights[layer.first];
@@ -118,7 +118,7 @@ void Network::forward(const Panel &panel, Task &task) {
 }
 
 /// Starts from the residuals in the last layer's errors. A ReLU at its kink counts as flat.
-void Network::backward(const Panel &panel, Task &task) {
+void RegressionNetwork::backward(const Panel &panel, Task &task) {
   static constexpr double one = 1;
   for (std::size_t k = layers.size(); k-- > 0;) {
     const Packed &layer = layers[k];
@@ -153,7 +153,7 @@ void Network::backward(const Panel &panel, Task &task) {
 
 /// Calls `after_panel(panel, task)` when a panel's outputs are in `task`.
 template <class Action>
-void Network::run_forward(const Examples &examples, const Action &after_panel) {
+void RegressionNetwork::run_forward(const Examples &examples, const Action &after_panel) {
   const std::size_t width = layers[0].width;
   const double *const biases = &weights[layers[0].first];
   parallel_for(tasks.size(), [&](std::size_t index) {
@@ -174,7 +174,7 @@ void Network::run_forward(const Examples &examples, const Action &after_panel) {
 }
 
 /// Each thread takes some columns through all blocks, so none needs a gradient of its own.
-void Network::add_sparse_gradient() {
+void RegressionNetwork::add_sparse_gradient() {
   const Examples &training = shape.regression.training;
   const std::size_t width = layers[0].width;
   for_each_chunk(training.n_columns, Examples::tile_columns, [&](const Chunk &columns) {
@@ -186,8 +186,8 @@ void Network::add_sparse_gradient() {
   });
 }
 
-void Network::evaluate(const double *parameters, std::size_t /*n*/, double *value,
-                       double *gradient) {
+void RegressionNetwork::evaluate(const double *parameters, std::size_t /*n*/, double *value,
+                                 double *gradient) {
   const Examples &training = shape.regression.training;
   pack(parameters);
   for (Task &task : tasks) {
@@ -222,7 +222,7 @@ void Network::evaluate(const double *parameters, std::size_t /*n*/, double *valu
   }
 }
 
-std::vector<double> Network::predict(const double *parameters, const Examples &examples) {
+std::vector<double> RegressionNetwork::predict(const double *parameters, const Examples &examples) {
   std::vector<double> predictions(examples.n_rows());
   pack(parameters);
   run_forward(examples, [&](const Panel &panel, const Task &task) {

@@ -9,9 +9,9 @@ namespace rhoflow {
 
 /// The potential of a regression, by back-propagation over the whole training set. It uses all
 /// threads, and holds the work space for one chain.
-class Network : public Potential {
+class RegressionNetwork : public Potential {
 public:
-  explicit Network(const NetworkShape &shape);
+  explicit RegressionNetwork(const NetworkShape &shape);
 
   /// For one point only.
   void evaluate(const double *parameters, std::size_t n, double *value, double *gradient) override;
