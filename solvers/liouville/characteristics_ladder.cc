@@ -24,7 +24,7 @@ constexpr Index max_frame_points = 1 << 15;
 class CharacteristicsLadder : public Ladder {
 public:
   explicit CharacteristicsLadder(const Survey &survey)
-      : survey(survey), accuracy(survey.first_accuracy()),
+      : survey(survey), accuracy(std::max(survey.first_accuracy(), 1e-8)),
         upcoming_work((n_replicas + 1) * survey.trajectory.work), hoped_work(upcoming_work) {}
 
   void climb(Observer &observer) override {
@@ -43,6 +43,7 @@ public:
 
     std::vector<Vector> sampling_errors;
     std::vector<Vector> other_errors;
+    double systematic = 0;
     for (std::size_t i = 0; i < next.trajectory.values.size(); ++i) {
       Matrix replicas(solves[0].values[i].size(), n_replicas);
       for (std::size_t r = 0; r < n_replicas; ++r)
@@ -52,6 +53,12 @@ public:
                                    n_standard_errors / std::sqrt(n_replicas * (n_replicas - 1)));
       other_errors.push_back(discretization_error(solves.front(), solves.back(), i));
       next.errors.emplace_back(sampling_errors.back() + other_errors.back());
+      // Points that change sides at a watershed show in both errors, and more points cure that.
+      const auto share = [&](const Vector &error) {
+        return error.cwiseQuotient(next.trajectory.allowed[i]).maxCoeff();
+      };
+      systematic =
+          std::max(systematic, share(other_errors.back()) - 0.4 * share(sampling_errors.back()));
     }
     const double sampling = next.largest_share(sampling_errors);
     const double other = next.largest_share(other_errors);
@@ -61,7 +68,7 @@ public:
     const bool modes_are_at_limit = !improves_modes(solves.front(), solves.back());
     if (!result || result->trajectory.failure || next.excess() < result->excess())
       result = std::move(next);
-    plan(sampling, other, work, modes_are_at_limit);
+    plan(sampling, other, systematic, work, modes_are_at_limit);
   }
 
   double next_work() const override { return upcoming_work; }
@@ -71,17 +78,18 @@ private:
   /// The replicas, then the companion.
   std::vector<Trajectory> solve_all(Observer &observer) {
     const MeanFieldModel &model = survey.model;
-    if (model.problem.dimension() == 2 && n_points >= 8192 && !std::exchange(sought_jumps, true))
-      {jumps = find_watersheds(survey);
-      n_points = jumps ? n_points : std::min(n_points, 16 * last_points);}
+    if (model.problem.dimension() == 2 && n_points >= 8192 && !std::exchange(sought_jumps, true)) {
+      jumps = find_watersheds(survey);
+      n_points = jumps ? n_points : std::min(n_points, 16 * last_points);
+    }
     const NestedLattices lattices(n_points, model.problem.dimension(), jumps ? &*jumps : nullptr);
     const WeightedPoints first_start = model.initial_points(lattices.points(1));
     n_carried = first_start.weights.size();
 
     const double fine_accuracy = accuracy / companion_fineness;
-    const PointField field(model, survey.modes(accuracy), survey.visited, accuracy, n_carried);
-    const PointField fine_field(model, survey.modes(fine_accuracy), survey.visited, fine_accuracy,
-                                n_carried);
+    const PointField &field = survey.field(survey.modes(accuracy), accuracy, n_carried);
+    const PointField &fine_field =
+        survey.field(survey.modes(fine_accuracy), fine_accuracy, n_carried);
     description =
         fmt::format("characteristics, {} x {} points{}, {}, accuracy {:.1e}", n_replicas, n_carried,
                     n_carried < n_points ? fmt::format(" worth {}", n_points) : "",
@@ -126,34 +134,41 @@ private:
     return 1.5 * pooled_difference(own.values[time], finer.values[time], allowed) + floor;
   }
 
-  void plan(double sampling, double other, double work, bool modes_are_at_limit) {
-    const Index old_points = n_points;
+  void plan(double sampling, double other, double systematic, double work,
+            bool modes_are_at_limit) {
     const double old_accuracy = accuracy;
-    // A point that changes sides at a watershed also shows in `other`, and more points cure that.
-    if (other > 0.3 + 0.03 * sampling && (!modes_are_at_limit || n_stalls++ == 0))
-      accuracy = std::max(finest_accuracy, accuracy / std::clamp(other / 0.2, 2.0, 30.0));
+    // Around kinks, a few hundred points make any two solves differ at random.
+    const bool is_noise = !survey.model.unit.is_smooth && last_sampling == 0 && sampling > 1;
+    if (!is_noise && (systematic > 0.25 || other > 1 + 2 * sampling) && (!modes_are_at_limit || n_stalls++ == 0))
+      accuracy = std::max(finest_accuracy, accuracy / std::clamp(systematic / 0.12, 2.0, 10.0));
+    work *= std::pow(old_accuracy / accuracy, 0.3);
+
+    const double seen_order =
+        std::log(last_sampling / sampling) / std::log(1.0 * n_points / last_points);
+    // If more points hardly help, there are jumps that the nested lattices do not know of.
+    if (jumps && was_nested && n_points >= 4 * last_points && seen_order < 0.3) {
+      jumps.reset();
+      n_points = n_carried;
+    }
+    was_nested = jumps.has_value();
+    last_sampling = sampling;
+    last_points = n_points;
 
     // Nested lattices make extra points cheap, so the first step onto them is a bold one.
     const bool may_nest = survey.model.problem.dimension() == 2 && !sought_jumps;
-    const double wanted = sampling / (may_nest && sampling > 5 ? 0.3 : 0.55);
-    const double seen_order =
-        std::log(last_sampling / sampling) / std::log(1.0 * n_points / last_points);
-    const double order =
-        last_points < n_points && seen_order > 0.8 ? std::min(seen_order, 2.0) : 0.8;
-    if (sampling > 0.6 || accuracy == old_accuracy) {
+    const double left_over =
+        accuracy < old_accuracy ? sampling : std::max(sampling, (sampling + other) / 1.5);
+    const double wanted = left_over / (may_nest && sampling > 5 ? 0.3 : 0.55);
+    const double order = std::isfinite(seen_order) ? std::clamp(seen_order, 0.8, 2.0) : 0.8;
+    const double most = std::min({may_nest && sampling < 200 ? 256.0 : 16.0,
+                                  1.0 * max_points / n_carried, 0.95 * max_work / work});
+    const double factor = std::min(std::max(std::pow(wanted, 1 / order), 1.5), most);
+    if (factor >= 1.3 && (wanted > 1 || accuracy == old_accuracy))
+      n_points = 256 * static_cast<Index>(factor * n_points / 256);
 
-      const double factor =
-          std::clamp(std::pow(wanted, 1 / order), 1.5, may_nest && sampling < 200 ? 256.0 : 16.0);
-      const double affordable = std::min(factor, 1.0 * max_points / n_carried);
-      n_points = affordable < 1.2 ? n_points : 256 * std::lround(affordable * n_points / 256);
-    }
-    const bool is_stuck =
-        accuracy == old_accuracy && (n_points == old_points || other > sampling + 1);
-    upcoming_work =
-        is_stuck ? infinity : work * std::pow(old_accuracy / accuracy, 0.3) * n_points / old_points;
+    const bool is_stuck = accuracy == old_accuracy && (n_points == last_points || (systematic > 1 && !is_noise));
+    upcoming_work = is_stuck ? infinity : work * n_points / last_points;
     hoped_work = std::max(upcoming_work, work * std::pow(wanted, 1 / (order + 0.4)));
-    last_sampling = sampling;
-    last_points = old_points;
   }
 
   const Survey &survey;
@@ -162,6 +177,7 @@ private:
   double accuracy;
   std::optional<JumpMap> jumps;
   bool sought_jumps = false;
+  bool was_nested = false;
 
   double upcoming_work;
   double hoped_work;

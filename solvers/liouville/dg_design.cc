@@ -81,7 +81,7 @@ void DgDesign::find_box() {
   path_lengths = Vector::Zero(box.size());
   const Matrix start = scouts(model);
   Matrix before = start;
-  const PointField field(model, survey.trajectory.modes, survey.visited, 1e-3, start.rows());
+  const PointField &field = survey.field(survey.trajectory.modes, 1e-3, start.rows());
   Tracers(model, field, survey.trajectory.history, start, 1e-3)
       .advance_to(survey.end_time(), [&](double, const PointsView &points) {
         path_lengths += (points - before).cwiseAbs().colwise().maxCoeff();
@@ -122,9 +122,10 @@ PhaseMesh DgDesign::mesh(const DgResolution &resolution) const {
     const double margin = periodic ? 0 : resolution.margin;
     const Interval range =
         periodic ? box[axis] : Interval{box[axis].at(-margin), box[axis].at(1 + margin)};
-    const LineLaw start = model.initial_density.marginal(axis).tempered(0.2);
+    const LineLaw tails = model.initial_density.marginal(axis).tempered(0.15);
+    const LineLaw core = model.initial_density.marginal(axis).tempered(0.6);
     const auto share = [&](double x) {
-      return 0.2 * (x - range.lower) / range.width() + 0.3 * start.share_below(x) +
+      return 0.2 * (x - range.lower) / range.width() + 0.2 * tails.share_below(x) + 0.1 * core.share_below(x) +
              0.5 * crowding[axis].share_below(x);
     };
     mesh.edges.push_back(graded_edges(share, range, resolution.cells[axis],

@@ -82,8 +82,8 @@ Table draw_frames(const Survey &survey, const Ladder &ladder, Observer &observer
   signed_density.columns.back() = "signed_density";
 
   const Trajectory &trajectory = ladder.result->trajectory;
-  const PointField field(survey.model, trajectory.modes, survey.visited, picture_accuracy / 25,
-                         TracerPicture::most_tracers(survey));
+  const PointField &field =
+      survey.field(trajectory.modes, picture_accuracy / 25, TracerPicture::most_tracers(survey));
   std::optional<TracerPicture> tracers;
   const auto grids = PictureGrid::for_frames(survey);
   const auto times = problem.frame_times();

@@ -39,6 +39,9 @@ inline Vector pooled_difference(const Vector &a, const Vector &b, const Vector &
 /// always takes the same path; its unit is about a nanosecond of one core.
 class Ladder {
 public:
+  /// For one `climb`.
+  static constexpr double max_work = 2e11;
+
   virtual ~Ladder() = default;
 
   virtual void climb(Observer &observer) = 0;
@@ -57,7 +60,8 @@ public:
 };
 
 std::unique_ptr<Ladder> characteristics_ladder(const Survey &survey);
-/// If `resolved_only`, the ladder ends once the mesh turns out not to resolve the density.
-std::unique_ptr<Ladder> dg_ladder(const Survey &survey, bool resolved_only);
+/// `witness` is a rough solve by characteristics. If `resolved_only`, the ladder ends once the mesh
+/// turns out not to resolve the density.
+std::unique_ptr<Ladder> dg_ladder(const Survey &survey, Approximation witness, bool resolved_only);
 
 } // namespace rhoflow

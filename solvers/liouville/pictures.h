@@ -12,4 +12,7 @@ Table draw_frames(const Survey &survey, const Ladder &ladder, Observer &observer
 /// The loss over time, the output beside the target, and the leading eigenvalues of MF (19).
 std::vector<Table> training_tables(const MeanFieldModel &model, const Trajectory &trajectory);
 
+/// Plots of those tables, where they have one variable besides the time.
+std::vector<Plot> training_plots(const MeanFieldProblem &problem, const std::vector<Table> &tables);
+
 } // namespace rhoflow

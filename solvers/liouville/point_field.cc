@@ -64,7 +64,7 @@ std::size_t chunk_size(const std::optional<SplineGrid> &grid) {
 
 PointField::PointField(const MeanFieldModel &model, std::shared_ptr<const Modes> modes_,
                        const Matrix &visited, double accuracy, Index n_points)
-    : modes(std::move(modes_)), model(model) {
+    : modes(std::move(modes_)), accuracy(accuracy), model(model) {
   std::vector<SplineGrid::Axis> axes;
   double n_coefficients = 1;
   for (Index axis = 0; axis < visited.cols(); ++axis) {

@@ -27,8 +27,10 @@ public:
   /// The modelled work of one residual and one velocity, in nanoseconds of one core.
   double cost(Index n_points) const;
   std::string description() const;
+  bool has_splines() const { return grid.has_value(); }
 
   std::shared_ptr<const Modes> modes;
+  double accuracy;
 
 private:
   void direct_gather(const Vector &residual, const PointsView &y, Eigen::Ref<Matrix> result) const;

@@ -85,10 +85,12 @@ void extend(Matrix &basis, Vector column) {
 /// The target is the first function, so the only error is the product of what the basis misses of
 /// a unit and of the output. The others come from block power iterations on a sample of units.
 Modes projected_modes(const MeanFieldModel &model, const Matrix &y, double accuracy) {
-  Modes modes{model.unit, model.input_rule(y, accuracy, max_rule_size)};
+  // Units stick to the kinks of a coarse rule. With one input, a fine one costs little.
+  const double rule_accuracy = model.problem.inputs.size() == 1 ? accuracy / 64 : accuracy;
+  Modes modes{model.unit, model.input_rule(y, rule_accuracy, max_rule_size)};
   const double target_square = modes.rule.weights.dot(modes.rule.targets.cwiseAbs2());
   if (!model.input_density && modes.rule.weights.size() > max_rank)
-    modes.rule = binned(modes.rule, accuracy / 8);
+    modes.rule = binned(modes.rule, rule_accuracy / 8);
   const InputRule &rule = modes.rule;
   const Vector roots = rule.weights.cwiseSqrt();
   const Vector target = roots.cwiseProduct(rule.targets);

@@ -5,9 +5,8 @@
 namespace rhoflow {
 namespace {
 
-/// Limits on modelled work, in nanoseconds of one core: for one solve, and for one that has no
-/// hope of meeting the tolerance.
-constexpr double max_work = 4e11;
+constexpr double max_work = Ladder::max_work;
+/// For a solve that has no hope of meeting the tolerance.
 constexpr double max_hopeless_work = 1e10;
 
 bool is_worth_climbing(const Ladder &ladder) {
@@ -19,13 +18,11 @@ bool is_worth_climbing(const Ladder &ladder) {
 }
 
 /// Climbs whichever ladder promises to reach the tolerance with less work.
-std::unique_ptr<Ladder> race(const Survey &survey, Observer &observer) {
-  auto points = characteristics_ladder(survey);
-  points->climb(observer);
+std::unique_ptr<Ladder> race(const Survey &survey, std::unique_ptr<Ladder> points, Observer &observer) {
   // Setting up a mesh costs about as much as the survey did.
   const bool mesh_may_win = !points->is_done() && !survey.model.has_switches() &&
                             points->remaining_work() > 3 * survey.trajectory.work;
-  auto mesh = mesh_may_win ? dg_ladder(survey, true) : nullptr;
+  auto mesh = mesh_may_win ? dg_ladder(survey, *points->result, true) : nullptr;
   while (!points->is_done()) {
     if (mesh && mesh->is_done())
       return mesh;
@@ -46,10 +43,12 @@ std::unique_ptr<Ladder> race(const Survey &survey, Observer &observer) {
 std::unique_ptr<Ladder> climb_to_tolerance(const Survey &survey, Observer &observer) {
   const MeanFieldProblem &problem = survey.model.problem;
   const bool names_a_mesh = problem.discretization.degree || !problem.discretization.cells.empty();
+  auto ladder = characteristics_ladder(survey);
+  ladder->climb(observer);
   if (problem.scheme == MeanFieldScheme::automatic && !names_a_mesh)
-    return race(survey, observer);
-  auto ladder = problem.scheme == MeanFieldScheme::characteristics ? characteristics_ladder(survey)
-                                                                   : dg_ladder(survey, false);
+    return race(survey, std::move(ladder), observer);
+  if (problem.scheme != MeanFieldScheme::characteristics)
+    ladder = dg_ladder(survey, *ladder->result, false);
   while (is_worth_climbing(*ladder))
     ladder->climb(observer);
   return ladder;
@@ -91,6 +90,7 @@ Results solve_liouville(const MeanFieldModel &model, Observer &observer) {
     results.tables = training_tables(model, result.trajectory);
     timer.reset();
     results.tables.push_back(draw_frames(survey, *ladder, observer));
+ results.plots = training_plots(model.problem, results.tables);
   }
   return results;
 }

@@ -37,6 +37,14 @@ std::shared_ptr<const Modes> Survey::modes(double accuracy) const {
   return known;
 }
 
+const PointField &Survey::field(const std::shared_ptr<const Modes> &modes, double accuracy,
+                                Index n_points) const {
+  for (const PointField &known : known_fields)
+    if (known.modes == modes && known.accuracy <= accuracy && known.has_splines())
+      return known;
+  return known_fields.emplace_back(model, modes, visited, accuracy, n_points);
+}
+
 void Survey::explore(const WeightedPoints &start) {
   const auto frame_times = model.problem.frame_times();
   snapshots.clear();
@@ -45,7 +53,7 @@ void Survey::explore(const WeightedPoints &start) {
         std::ranges::binary_search(frame_times, time))
       snapshots.push_back({time, points});
   };
-  const PointField field(model, modes(accuracy()), visited, accuracy(), n_survey_points);
+  const PointField &field = this->field(modes(accuracy()), accuracy(), n_survey_points);
   trajectory =
       carry(model, field, start,
             {accuracy(), model.problem.output_times.size(), max_survey_work, true, take_snapshot});

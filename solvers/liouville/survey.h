@@ -2,6 +2,7 @@
 
 #include "solvers/liouville/characteristics.h"
 
+#include <deque>
 #include <map>
 
 namespace rhoflow {
@@ -18,6 +19,9 @@ public:
   double accuracy() const { return std::max(4 * first_accuracy(), 1e-5); }
   /// Modes for the visited units, fit for a solve of this accuracy. Asking again is free.
   std::shared_ptr<const Modes> modes(double accuracy) const;
+  /// A field for these modes that is at least this accurate, and suits `n_points` at a time.
+  const PointField &field(const std::shared_ptr<const Modes> &modes, double accuracy,
+                          Index n_points) const;
   /// The number of output times that the survey reached.
   std::size_t n_times() const { return trajectory.values.size(); }
   double end_time() const { return n_times() > 0 ? model.problem.output_times[n_times() - 1] : 0; }
@@ -38,6 +42,7 @@ private:
   void resample_visited(double blur);
 
   mutable std::map<double, std::shared_ptr<const Modes>> known_modes;
+  mutable std::deque<PointField> known_fields;
 };
 
 } // namespace rhoflow

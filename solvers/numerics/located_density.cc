@@ -174,8 +174,7 @@ bool decays_at_both_ends(const LineLaw &law) {
 } // namespace
 
 LocatedDensity::LocatedDensity(const Formula &formula, const Box &domain, double tail,
-                               const std::vector<Formula> &integrands)
-    : evaluator(formula) {
+                               const std::vector<Formula> &integrands, bool bounded_is_periodic) : evaluator(formula) {
   const DensityCover cover = cover_with(formula, domain, tail, integrands);
   hull = cover.hull;
   std::vector<Envelope> envelopes;
@@ -183,7 +182,10 @@ LocatedDensity::LocatedDensity(const Formula &formula, const Box &domain, double
     envelopes.emplace_back(cover, axis);
   for (unsigned axis = 0; axis < dimension(); ++axis) {
     marginals.push_back(marginal_of(*this, envelopes, axis));
-    proposals.push_back(marginals.back().tempered(0.5));
+    const LineLaw &law = proposals.emplace_back(marginals.back().tempered(0.5));
+    const bool wraps = bounded_is_periodic && hull[axis].width() > (1 - 1e-9) * domain[axis].width() &&
+                       std::abs(law.quantile(0).density / law.quantile(1).density - 1) < 1e-9;
+    joins_up.push_back(wraps || decays_at_both_ends(law));
   }
 }
 
@@ -200,7 +202,7 @@ Vector LocatedDensity::values(const PointsView &points) const {
 WeightedPoints LocatedDensity::rule(WeightedPoints unit_rule) const {
   WeightedPoints rule = std::move(unit_rule);
   for (unsigned axis = 0; axis < dimension(); ++axis) {
-    if (!decays_at_both_ends(proposals[axis])) {
+    if (!joins_up[axis]) {
       // Sidi's substitution supplies the decay that the density lacks.
       const Eigen::ArrayXd angle = 2 * std::numbers::pi * rule.points.col(axis);
       rule.points.col(axis) = ((angle - angle.sin()) / (2 * std::numbers::pi)).max(0).min(1);

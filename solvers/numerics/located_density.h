@@ -11,7 +11,7 @@ public:
   /// The box leaves out a share `tail` of the mass, and of the integral of each of `integrands`.
   /// Throws a `FormulaError` if the formula is no density, or if such an integral diverges.
   LocatedDensity(const Formula &formula, const Box &domain, double tail,
-                 const std::vector<Formula> &integrands);
+                 const std::vector<Formula> &integrands, bool bounded_is_periodic = false);
 
   const Box &box() const { return hull; }
   const LineLaw &marginal(unsigned axis) const { return marginals[axis]; }
@@ -30,6 +30,7 @@ private:
   Box hull;
   std::vector<LineLaw> marginals;
   std::vector<LineLaw> proposals;
+ std::vector<bool> joins_up; ///< Whether the marginal continues smoothly around its ends.
 };
 
 } // namespace rhoflow
