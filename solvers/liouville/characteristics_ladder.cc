@@ -139,7 +139,8 @@ private:
     const double old_accuracy = accuracy;
     // Around kinks, a few hundred points make any two solves differ at random.
     const bool is_noise = !survey.model.unit.is_smooth && last_sampling == 0 && sampling > 1;
-    if (!is_noise && (systematic > 0.25 || other > 1 + 2 * sampling) && (!modes_are_at_limit || n_stalls++ == 0))
+    if (!is_noise && (systematic > 0.25 || other > 1 + 2 * sampling) &&
+        (!modes_are_at_limit || n_stalls++ == 0))
       accuracy = std::max(finest_accuracy, accuracy / std::clamp(systematic / 0.12, 2.0, 10.0));
     work *= std::pow(old_accuracy / accuracy, 0.3);
 
@@ -166,7 +167,8 @@ private:
     if (factor >= 1.3 && (wanted > 1 || accuracy == old_accuracy))
       n_points = 256 * static_cast<Index>(factor * n_points / 256);
 
-    const bool is_stuck = accuracy == old_accuracy && (n_points == last_points || (systematic > 1 && !is_noise));
+    const bool is_stuck =
+        accuracy == old_accuracy && (n_points == last_points || (systematic > 1 && !is_noise));
     upcoming_work = is_stuck ? infinity : work * n_points / last_points;
     hoped_work = std::max(upcoming_work, work * std::pow(wanted, 1 / (order + 0.4)));
   }

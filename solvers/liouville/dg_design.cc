@@ -125,8 +125,8 @@ PhaseMesh DgDesign::mesh(const DgResolution &resolution) const {
     const LineLaw tails = model.initial_density.marginal(axis).tempered(0.15);
     const LineLaw core = model.initial_density.marginal(axis).tempered(0.6);
     const auto share = [&](double x) {
-      return 0.2 * (x - range.lower) / range.width() + 0.2 * tails.share_below(x) + 0.1 * core.share_below(x) +
-             0.5 * crowding[axis].share_below(x);
+      return 0.2 * (x - range.lower) / range.width() + 0.2 * tails.share_below(x) +
+             0.1 * core.share_below(x) + 0.5 * crowding[axis].share_below(x);
     };
     mesh.edges.push_back(graded_edges(share, range, resolution.cells[axis],
                                       switch_positions(with_all_switches, axis, range)));

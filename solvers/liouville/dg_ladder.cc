@@ -18,7 +18,9 @@ unsigned degree_for(const MeanFieldProblem &problem) {
 /// estimated from the last three rungs.
 class DgLadder : public Ladder {
 public:
-  DgLadder(const Survey &survey, Approximation witness, bool resolved_only) : design(survey), problem(survey.model.problem), witness(std::move(witness)), resolved_only(resolved_only) {
+  DgLadder(const Survey &survey, Approximation witness, bool resolved_only)
+      : design(survey), problem(survey.model.problem), witness(std::move(witness)),
+        resolved_only(resolved_only) {
     if (!problem.discretization.cells.empty() && resolution(2).n_unknowns() > max_unknowns)
       throw InputError(keys::cells,
                        fmt::format("with the finer mesh that checks it, this needs more "
@@ -122,7 +124,8 @@ private:
         errors.emplace_back(floor + 2 * change(0).cwiseMax(0.5 * change(1)));
       // Meshes that all miss the same feature agree with each other, but not with the witness.
       if (i < witness.errors.size())
-        errors.back() = errors.back().cwiseMax((latest.values[i] - witness.trajectory.values[i]).cwiseAbs() - 3 * witness.errors[i]);
+        errors.back() = errors.back().cwiseMax(
+            (latest.values[i] - witness.trajectory.values[i]).cwiseAbs() - 3 * witness.errors[i]);
     }
     return errors;
   }
@@ -137,7 +140,7 @@ private:
   DgDesign design;
   const MeanFieldProblem &problem;
   Approximation witness;
- bool resolved_only;
+  bool resolved_only;
   int level = 0;
   bool gave_up = false;
   std::vector<std::vector<Vector>> rungs; ///< The values of each.
@@ -147,7 +150,8 @@ private:
 
 } // namespace
 
-std::unique_ptr<Ladder> dg_ladder(const Survey &survey, Approximation witness, bool resolved_only) { return std::make_unique<DgLadder>(survey, std::move(witness), resolved_only);
+std::unique_ptr<Ladder> dg_ladder(const Survey &survey, Approximation witness, bool resolved_only) {
+  return std::make_unique<DgLadder>(survey, std::move(witness), resolved_only);
 }
 
 } // namespace rhoflow

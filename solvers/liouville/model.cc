@@ -21,7 +21,8 @@ LocatedDensity locate_start(const MeanFieldProblem &problem) {
   for (const Average &average : problem.observables.averages)
     integrands.push_back(average.formula);
   return blaming(keys::initial_formula, [&] {
-    return LocatedDensity(problem.initial_density, problem.domain, tail_share(problem), integrands, true);
+    return LocatedDensity(problem.initial_density, problem.domain, tail_share(problem), integrands,
+                          true);
   });
 }
 

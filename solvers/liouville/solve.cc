@@ -18,7 +18,8 @@ bool is_worth_climbing(const Ladder &ladder) {
 }
 
 /// Climbs whichever ladder promises to reach the tolerance with less work.
-std::unique_ptr<Ladder> race(const Survey &survey, std::unique_ptr<Ladder> points, Observer &observer) {
+std::unique_ptr<Ladder> race(const Survey &survey, std::unique_ptr<Ladder> points,
+                             Observer &observer) {
   // Setting up a mesh costs about as much as the survey did.
   const bool mesh_may_win = !points->is_done() && !survey.model.has_switches() &&
                             points->remaining_work() > 3 * survey.trajectory.work;
@@ -90,7 +91,7 @@ Results solve_liouville(const MeanFieldModel &model, Observer &observer) {
     results.tables = training_tables(model, result.trajectory);
     timer.reset();
     results.tables.push_back(draw_frames(survey, *ladder, observer));
- results.plots = training_plots(model.problem, results.tables);
+    results.plots = training_plots(model.problem, results.tables);
   }
   return results;
 }

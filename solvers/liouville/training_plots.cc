@@ -7,7 +7,8 @@
 namespace rhoflow {
 namespace {
 
-Series series_of(const std::vector<std::vector<double>> &rows, std::size_t x, std::size_t y, std::string label) {
+Series series_of(const std::vector<std::vector<double>> &rows, std::size_t x, std::size_t y,
+                 std::string label) {
   Series series{std::move(label), {}, {}};
   for (const auto &row : rows) {
     series.x.push_back(row[x]);
@@ -26,7 +27,8 @@ Plot curves_over_time(const Table &table, std::string title) {
   for (std::size_t n_later = by_time.size(); auto &[time, rows] : by_time)
     if (--n_later % stride == 0) {
       std::ranges::sort(rows);
-      plot.series.push_back(series_of(rows, 1, table.columns.size() - 1, fmt::format("t = {:g}", time)));
+      plot.series.push_back(
+          series_of(rows, 1, table.columns.size() - 1, fmt::format("t = {:g}", time)));
     }
   return plot;
 }
@@ -34,7 +36,8 @@ Plot curves_over_time(const Table &table, std::string title) {
 Plot histories(const Table &table, std::string title, std::string label) {
   Plot plot{table.name, std::move(title), {"time"}, {std::move(label), true}};
   for (std::size_t k = 1; k < table.columns.size(); ++k)
-    plot.series.push_back(series_of(table.rows, 0, k, table.columns.size() > 2 ? std::to_string(k) : ""));
+    plot.series.push_back(
+        series_of(table.rows, 0, k, table.columns.size() > 2 ? std::to_string(k) : ""));
   return plot;
 }
 
@@ -43,13 +46,15 @@ Plot output_plot(const MeanFieldProblem &problem, const Table &table) {
   auto first_rows = table.rows;
   std::erase_if(first_rows, [&](const auto &row) { return row[0] != table.rows[0][0]; });
   Series &target = plot.series.emplace_back(series_of(first_rows, 1, 2, "target"));
-  target.style = std::holds_alternative<DataSet>(problem.task) ? Series::Style::points : Series::Style::dashed;
+  target.style =
+      std::holds_alternative<DataSet>(problem.task) ? Series::Style::points : Series::Style::dashed;
   return plot;
 }
 
 } // namespace
 
-std::vector<Plot> training_plots(const MeanFieldProblem &problem, const std::vector<Table> &tables) {
+std::vector<Plot> training_plots(const MeanFieldProblem &problem,
+                                 const std::vector<Table> &tables) {
   std::vector<Plot> plots;
   for (const Table &table : tables)
     if (table.rows.size() < 2)

@@ -174,7 +174,8 @@ bool decays_at_both_ends(const LineLaw &law) {
 } // namespace
 
 LocatedDensity::LocatedDensity(const Formula &formula, const Box &domain, double tail,
-                               const std::vector<Formula> &integrands, bool bounded_is_periodic) : evaluator(formula) {
+                               const std::vector<Formula> &integrands, bool bounded_is_periodic)
+    : evaluator(formula) {
   const DensityCover cover = cover_with(formula, domain, tail, integrands);
   hull = cover.hull;
   std::vector<Envelope> envelopes;
@@ -183,7 +184,8 @@ LocatedDensity::LocatedDensity(const Formula &formula, const Box &domain, double
   for (unsigned axis = 0; axis < dimension(); ++axis) {
     marginals.push_back(marginal_of(*this, envelopes, axis));
     const LineLaw &law = proposals.emplace_back(marginals.back().tempered(0.5));
-    const bool wraps = bounded_is_periodic && hull[axis].width() > (1 - 1e-9) * domain[axis].width() &&
+    const bool wraps = bounded_is_periodic &&
+                       hull[axis].width() > (1 - 1e-9) * domain[axis].width() &&
                        std::abs(law.quantile(0).density / law.quantile(1).density - 1) < 1e-9;
     joins_up.push_back(wraps || decays_at_both_ends(law));
   }

@@ -30,7 +30,7 @@ private:
   Box hull;
   std::vector<LineLaw> marginals;
   std::vector<LineLaw> proposals;
- std::vector<bool> joins_up; ///< Whether the marginal continues smoothly around its ends.
+  std::vector<bool> joins_up; ///< Whether the marginal continues smoothly around its ends.
 };
 
 } // namespace rhoflow

@@ -36,7 +36,8 @@ void expect_plain_form(const Setting &setting, const DgResolution &resolution) {
   const double step = 100 * advection.stable_step(residual);
 
   std::vector<double> tuned(space.size());
-  const Vector tuned_residual = advection.apply(residual, {density.data(), density.data(), tuned.data(), step});
+  const Vector tuned_residual =
+      advection.apply(residual, {density.data(), density.data(), tuned.data(), step});
   const auto plain = plain_advection(space, *setting.modes);
   plain->set_density(density);
   const Vector plain_residual = plain->stage(residual, step);
@@ -62,17 +63,21 @@ TEST(DgKernel, IsThePlainDealIIOperator) {
 /// With the unit y x the flow is linear, y' = -a c and c' = -a y, so the density stays Gaussian.
 /// The integral of a follows from the output's slope, the mean of c y.
 TEST(Dg, ConvergesAtOrderDegreePlusOne) {
-  const Setting setting("sine_bumps_early", {"Network/Unit=y*x", "Network/Target=x", "Output times=0.5", "Tolerance=1e-12",
-                         "Initial density/Formula=exp(-y^2/2 - c^2/2)"});
+  const Setting setting("sine_bumps_early",
+                        {"Network/Unit=y*x", "Network/Target=x", "Output times=0.5",
+                         "Tolerance=1e-12", "Initial density/Formula=exp(-y^2/2 - c^2/2)"});
   // The angle s turns the start hyperbolically: s' = (1 - sinh 2s) / 3.
   double angle = 0;
   for (int i = 0; i < 10000; ++i) {
     const auto rate = [](double s) { return (1 - std::sinh(2 * s)) / 3; };
     angle += 0.5e-4 * rate(angle + 0.25e-4 * rate(angle));
   }
-  const Formula y = std::cosh(angle) * Formula::variable(0) - std::sinh(angle) * Formula::variable(1);
-  const Formula c = std::cosh(angle) * Formula::variable(1) - std::sinh(angle) * Formula::variable(0);
-  const Formula exact = Formula::apply(Operation::exp, {-(y * y + c * c) / 2}) / (2 * std::numbers::pi);
+  const Formula y =
+      std::cosh(angle) * Formula::variable(0) - std::sinh(angle) * Formula::variable(1);
+  const Formula c =
+      std::cosh(angle) * Formula::variable(1) - std::sinh(angle) * Formula::variable(0);
+  const Formula exact =
+      Formula::apply(Operation::exp, {-(y * y + c * c) / 2}) / (2 * std::numbers::pi);
 
   for (unsigned degree = 1; degree <= 7; ++degree) {
     const auto error = [&](unsigned n_cells) {
@@ -86,7 +91,9 @@ TEST(Dg, ConvergesAtOrderDegreePlusOne) {
         flow.step(0.5 / n_steps);
       const UniformGrid grid{{{-5, 5}, {-5, 5}}, {301, 301}};
       const Vector axis = Vector::LinSpaced(301, -5, 5);
-      return (space.sample(flow.density(), grid) - evaluate(Evaluator(exact), tensor_points({axis, axis}))).norm();
+      return (space.sample(flow.density(), grid) -
+              evaluate(Evaluator(exact), tensor_points({axis, axis})))
+          .norm();
     };
     const unsigned n_cells = degree <= 3 ? 46 : 22;
     EXPECT_NEAR(std::log2(error(n_cells) / error(2 * n_cells)), degree + 1, 0.4) << degree;
@@ -98,11 +105,15 @@ TEST(Dg, ConservesMassAndLowersTheLoss) {
       {"sine_bumps", {"Output times=1, 20"}}, {"tanh_3d", {}}, {"relu_ring", smooth_ring}};
   for (const auto &[name, assignments] : problems) {
     const Setting setting(name, assignments);
-    const Trajectory run = solve_dg(setting.design, setting.design.resolution(4, 1), setting.modes, infinity, [](double) {}).trajectory;
+    const Trajectory run = solve_dg(setting.design, setting.design.resolution(4, 1), setting.modes,
+                                    infinity, [](double) {})
+                               .trajectory;
     ASSERT_FALSE(run.failure) << name;
     EXPECT_NEAR(run.values.back()[0], 1, 1e-12) << name;
     for (std::size_t i = 1; i < run.history.times.size(); ++i)
-      ASSERT_LT(run.modes->loss(run.history.residuals[i]), run.modes->loss(run.history.residuals[i - 1])) << name;
+      ASSERT_LT(run.modes->loss(run.history.residuals[i]),
+                run.modes->loss(run.history.residuals[i - 1]))
+          << name;
   }
 }
 
@@ -112,8 +123,9 @@ TEST(Dg, KeepsMassThatRunsIntoAWall) {
   const DgSpace space({{edges, edges}, {false, false}}, 3);
   const DgOperator advection(space, *setting.modes);
   DgFlow flow(advection, dg_start(setting.model, space));
-  for (int i = 0; i < 200; ++i)
-    flow.step(advection.stable_step(flow.residual()));
+  // By t = 0.5, the flow would have carried much of the mass out of this small box.
+  for (int i = 0; i < 100; ++i)
+    flow.step(0.005);
   EXPECT_NEAR(space.moments(flow.density()).col(0).sum(), 1, 1e-12);
 }
 

@@ -24,38 +24,46 @@ Results solve(const std::string &name, const Assignments &assignments) {
 void expect_agreement(const Results &a, const Results &b) {
   ASSERT_EQ(a.estimates.size(), b.estimates.size());
   for (std::size_t i = 0; i < a.estimates.size(); ++i)
-    EXPECT_NEAR(a.estimates[i].value, b.estimates[i].value, 3 * a.estimates[i].error + b.estimates[i].error)
+    EXPECT_NEAR(a.estimates[i].value, b.estimates[i].value,
+                3 * a.estimates[i].error + b.estimates[i].error)
         << a.estimates[i].quantity << " at " << a.estimates[i].time;
 }
 
 class ReferenceCase : public ::testing::TestWithParam<const char *> {};
 
-TEST_P(ReferenceCase, IsMetWithHonestErrors) { EXPECT_EQ(reference_case_faults(GetParam()), Assignments()); }
+TEST_P(ReferenceCase, IsMetWithHonestErrors) {
+  EXPECT_EQ(reference_case_faults(GetParam()), Assignments());
+}
 
 INSTANTIATE_TEST_SUITE_P(MeanField, ReferenceCase,
-                         ::testing::Values("sine_bumps", "sine_bumps_early", "split_ridge", "motorcycle",
-                                           "tanh_3d", "relu_ring", "relu_points"));
+                         ::testing::Values("sine_bumps", "sine_bumps_early", "split_ridge",
+                                           "motorcycle", "tanh_3d", "relu_ring", "relu_points"));
 
 TEST(Liouville, DgMeetsTheReferenceCases) {
   for (const char *name : {"sine_bumps_early", "tanh_3d"})
-    EXPECT_EQ(reference_case_faults(name, {"Discretization/Scheme=dg", "Particles/Count=0"}), Assignments());
+    EXPECT_EQ(reference_case_faults(name, {"Discretization/Scheme=dg", "Particles/Count=0"}),
+              Assignments());
 }
 
 TEST(Liouville, AFixedMeshGetsAnHonestError) {
-  const Results coarse = solve("sine_bumps_early", {"Discretization/Cells=8", "Discretization/Degree=2"});
+  const Results coarse =
+      solve("sine_bumps_early", {"Discretization/Cells=8", "Discretization/Degree=2"});
   EXPECT_TRUE(coarse.shortfall);
   expect_agreement(coarse, solve("sine_bumps_early", {}));
 }
 
 TEST(Liouville, TheSchemesAgreeOnRandomProblems) {
-  const Assignments units{"exp(-(x - y)^2/0.3)", "tanh(2*(x - y))", "log(1 + exp(3*(x - y)))/3", "abs(x - y)"};
+  const Assignments units{"exp(-(x - y)^2/0.3)", "tanh(2*(x - y))", "log(1 + exp(3*(x - y)))/3",
+                          "abs(x - y)"};
   std::mt19937 random(5);
   std::uniform_real_distribution<double> number(0.5, 1.5);
   for (const std::string &unit : units) {
     Assignments problem{
-        "Network/Unit=" + unit, "Tolerance=1e-4", fmt::format("Output times=0, {}", 2 * number(random)),
+        "Network/Unit=" + unit, "Tolerance=1e-4",
+        fmt::format("Output times=0, {}", 2 * number(random)),
         fmt::format("Network/Target=cos({}*x + 1) + (x > 0.3)/4", 2 * number(random)),
-        fmt::format("Initial density/Formula=exp(-y^2 + 0.6*y*c - {}*(c - 0.2)^2)", 2 * number(random))};
+        fmt::format("Initial density/Formula=exp(-y^2 + 0.6*y*c - {}*(c - 0.2)^2)",
+                    2 * number(random))};
     SCOPED_TRACE(unit);
     problem.emplace_back("Discretization/Scheme=dg");
     const Results mesh = solve("sine_bumps", problem);
@@ -76,8 +84,9 @@ TEST(Liouville, StartsOfAnyShapeHaveTheirMoments) {
       {"exp(-y^2)/(1 + c^2)^4", 0.2}};
   for (const auto &[start, mean_square] : mean_squares)
     for (const std::string scheme : {"dg", "characteristics"}) {
-      const Results results = solve("sine_bumps", {"Initial density/Formula=" + start, "Output times=0",
-                                                   "Discretization/Scheme=" + scheme});
+      const Results results =
+          solve("sine_bumps", {"Initial density/Formula=" + start, "Output times=0",
+                               "Discretization/Scheme=" + scheme});
       const Estimate &estimate = *results.find("cc", 0);
       EXPECT_NEAR(estimate.value, mean_square, 3 * estimate.error) << start << " by " << scheme;
       EXPECT_TRUE(scheme == "dg" || estimate.meets_tolerance()) << start;
@@ -86,11 +95,12 @@ TEST(Liouville, StartsOfAnyShapeHaveTheirMoments) {
 
 TEST(Liouville, UnitsOfMeasureDoNotMatter) {
   const Results usual = solve("sine_bumps", {"Output times=5"});
-  const Results tiny = solve("sine_bumps", {"Output times=5", "Constants=s = 1e-7",
-                              "Network/Unit=exp(-(x - y)^2/(2*(0.3*s)^2))", "Network/Target=s*sin(pi*x/s)",
-                              "Network/Input lower corner=-s", "Network/Input upper corner=s",
-                              "Initial density/Formula=exp(-(y/s - 0.1)^2/0.72 - (c/s - 0.2)^2/0.98)",
-                              "Observables/Probes=-0.7*s"});
+  const Results tiny = solve(
+      "sine_bumps", {"Output times=5", "Constants=s = 1e-7",
+                     "Network/Unit=exp(-(x - y)^2/(2*(0.3*s)^2))", "Network/Target=s*sin(pi*x/s)",
+                     "Network/Input lower corner=-s", "Network/Input upper corner=s",
+                     "Initial density/Formula=exp(-(y/s - 0.1)^2/0.72 - (c/s - 0.2)^2/0.98)",
+                     "Observables/Probes=-0.7*s"});
   EXPECT_FALSE(tiny.shortfall);
   EXPECT_NEAR(tiny.find("output_1", 5)->value / 1e-7, usual.find("output_1", 5)->value, 2e-4);
   EXPECT_NEAR(tiny.find("loss", 5)->value / 1e-14, usual.find("loss", 5)->value, 2e-4);
@@ -98,7 +108,8 @@ TEST(Liouville, UnitsOfMeasureDoNotMatter) {
 
 TEST(Liouville, ThreadsDoNotChangeABit) {
   for (const std::string scheme : {"dg", "characteristics"}) {
-    const MeanFieldModel model(mean_field_problem("sine_bumps", {"Output times=5", "Discretization/Scheme=" + scheme}));
+    const MeanFieldModel model(
+        mean_field_problem("sine_bumps", {"Output times=5", "Discretization/Scheme=" + scheme}));
     Observer silent;
     const Results threaded = solve_liouville(model, silent);
     set_n_threads(1);
@@ -136,8 +147,12 @@ TEST(Modes, DoNotGrowWithTheRowsAndKeepTheLoss) {
 
     const Matrix few = y(Eigen::seq(0, Eigen::last, 301), Eigen::all);
     const Vector weights = Vector::LinSpaced(few.rows(), -0.2, 0.3);
-    const double loss = (model.outputs(few, weights, to_matrix(data.inputs)) - as_vector(data.targets)).squaredNorm() / 2e5;
-    EXPECT_NEAR(modes.loss(modes.values(few).transpose() * weights - modes.target), loss, 1e-5) << unit;
+    const double loss =
+        (model.outputs(few, weights, to_matrix(data.inputs)) - as_vector(data.targets))
+            .squaredNorm() /
+        2e5;
+    EXPECT_NEAR(modes.loss(modes.values(few).transpose() * weights - modes.target), loss, 1e-5)
+        << unit;
   }
 }
 
@@ -150,8 +165,10 @@ public:
 
 TEST(Pictures, ShowADensityOfMassOneWithTheRightMoment) {
   const std::vector<std::pair<std::string, std::string>> runs{
-      {"sine_bumps", "Output times=0, 1, 20"}, {"sine_bumps_early", "Output times=0, 1"},
-      {"tanh_3d", "Tolerance=1e-3"}, {"relu_ring", "Tolerance=1e-3"}};
+      {"sine_bumps", "Output times=0, 1, 20"},
+      {"sine_bumps_early", "Output times=0, 1"},
+      {"tanh_3d", "Tolerance=1e-3"},
+      {"relu_ring", "Tolerance=1e-3"}};
   for (const auto &[name, assignment] : runs) {
     FrameKeeper keeper;
     const MeanFieldModel model(mean_field_problem(name, {assignment}));
@@ -165,7 +182,8 @@ TEST(Pictures, ShowADensityOfMassOneWithTheRightMoment) {
       for (std::size_t i = 0; i < density.size(); ++i) {
         double weight = 1;
         double c = 0;
-        for (std::size_t axis = 0, rest = i; axis < grid.box.size(); rest /= grid.n_points[axis++]) {
+        for (std::size_t axis = 0, rest = i; axis < grid.box.size();
+             rest /= grid.n_points[axis++]) {
           const double n_cells = grid.n_points[axis] - 1;
           const double node = rest % grid.n_points[axis];
           weight *= grid.box[axis].width() / n_cells * (node == 0 || node == n_cells ? 0.5 : 1);
@@ -184,7 +202,8 @@ TEST(Pictures, ShowADensityOfMassOneWithTheRightMoment) {
 /// On the circle the kernel's eigenfunctions are the Fourier modes, at the start.
 TEST(Pictures, ListTheKernelsEigenvalues) {
   FrameKeeper keeper;
-  const Results results = solve_liouville(MeanFieldModel(mean_field_problem("relu_ring", {"Output times=0"})), keeper);
+  const Results results =
+      solve_liouville(MeanFieldModel(mean_field_problem("relu_ring", {"Output times=0"})), keeper);
   const Table &table = *std::ranges::find(results.tables, "kernel_eigenvalues", &Table::name);
   const double mean_square = 0.3 * 0.3 + 0.5 * 0.5;
   EXPECT_NEAR(table.rows[0][1], 1 / (pi * pi), 1e-4);

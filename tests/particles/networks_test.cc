@@ -45,7 +45,8 @@ TEST(Networks, DependOnTheSeedButNotOnTheThreads) {
 }
 
 TEST(Networks, ErrorsCoverTheBiasOfANarrowWidth) {
-  const MeanFieldProblem problem = mean_field_problem("sine_bumps_early", {"Particles/Count=4000", "Particles/Width=8"});
+  const MeanFieldProblem problem =
+      mean_field_problem("sine_bumps_early", {"Particles/Count=4000", "Particles/Width=8"});
   Observer silent;
   const Estimate loss = *train_networks(problem, silent).find("loss", 1);
   const double bias = loss.value - 0.161494898967;

@@ -31,7 +31,9 @@ public:
     return entry->second;
   }
 
-  Matrix points() const { return as_vector(coordinates).reshaped(Eigen::AutoSize, numbers.size()).transpose(); }
+  Matrix points() const {
+    return as_vector(coordinates).reshaped(Eigen::AutoSize, numbers.size()).transpose();
+  }
 
 private:
   std::map<std::array<long, 2>, unsigned> numbers;
@@ -56,9 +58,13 @@ public:
     dofs.distribute_dofs(dealii::FE_DGQArbitraryNodes<dim>(gauss));
     typename Data::AdditionalData settings;
     settings.tasks_parallel_scheme = Data::AdditionalData::none;
-    settings.mapping_update_flags = dealii::update_gradients | dealii::update_JxW_values | dealii::update_quadrature_points;
-    settings.mapping_update_flags_inner_faces = dealii::update_JxW_values | dealii::update_normal_vectors | dealii::update_quadrature_points;
-    data.reinit(dealii::MappingQ1<dim>(), dofs, dealii::AffineConstraints<double>(), gauss, settings);
+    settings.mapping_update_flags =
+        dealii::update_gradients | dealii::update_JxW_values | dealii::update_quadrature_points;
+    settings.mapping_update_flags_inner_faces = dealii::update_JxW_values |
+                                                dealii::update_normal_vectors |
+                                                dealii::update_quadrature_points;
+    data.reinit(dealii::MappingQ1<dim>(), dofs, dealii::AffineConstraints<double>(), gauss,
+                settings);
     for (Values *vector : {&next, &total, &weak_rate})
       data.initialize_dof_vector(*vector);
     tabulate();
@@ -72,8 +78,8 @@ public:
   Vector stage(const Vector &residual, double step) override {
     for (int k = 0; k < dim; ++k)
       field[k] = -(tables[k] * residual);
-    data.loop(&Advection::on_cells, &Advection::on_faces, &Advection::on_walls, this, weak_rate, next, true,
-              Data::DataAccessOnFaces::values, Data::DataAccessOnFaces::values);
+    data.loop(&Advection::on_cells, &Advection::on_faces, &Advection::on_walls, this, weak_rate,
+              next, true, Data::DataAccessOnFaces::values, Data::DataAccessOnFaces::values);
     Vector signed_mass = Vector::Zero(tables[0].rows());
     for (std::size_t i = 0; i < nodes.size(); ++i) {
       total.local_element(i) += step * weak_rate.local_element(i) * nodes[i].inverse_mass;
@@ -102,7 +108,9 @@ private:
       upper[axis] = space.mesh.edges[axis].back();
     }
     dealii::GridGenerator::subdivided_hyper_rectangle(mesh, widths, lower, upper, true);
-    std::vector<dealii::GridTools::PeriodicFacePair<typename dealii::Triangulation<dim>::cell_iterator>> pairs;
+    std::vector<
+        dealii::GridTools::PeriodicFacePair<typename dealii::Triangulation<dim>::cell_iterator>>
+        pairs;
     for (int axis = 0; axis < dim; ++axis)
       if (space.mesh.periodic[axis])
         dealii::GridTools::collect_periodic_faces(mesh, 2 * axis, 2 * axis + 1, axis, pairs);
@@ -119,19 +127,22 @@ private:
       const auto iterator = data.get_cell_iterator(i, 0);
       iterator->get_dof_indices(indices);
       for (unsigned q = 0; q < cell.n_q_points; ++q) {
-        const Place place{places.number(cell.quadrature_point(q)), cell.quadrature_point(q)[dim - 1][0]};
+        const Place place{places.number(cell.quadrature_point(q)),
+                          cell.quadrature_point(q)[dim - 1][0]};
         cell_places.push_back(place);
         // deal.II numbers the cells of a box, and the nodes of a cell, with the first axis fastest.
         const Index tuned = space.index(iterator->index() % space.n_columns(), q % space.n_y_nodes,
                                         iterator->index() / space.n_columns(), q / space.n_y_nodes);
-        nodes[indices[q]] = {1 / cell.JxW(q)[0], cell.JxW(q)[0] * place.c, place.y, static_cast<unsigned>(tuned)};
+        nodes[indices[q]] = {1 / cell.JxW(q)[0], cell.JxW(q)[0] * place.c, place.y,
+                             static_cast<unsigned>(tuned)};
       }
     }
     Face face(data, true);
     for (unsigned i = 0; i < data.n_inner_face_batches(); ++i) {
       face.reinit(i);
       for (unsigned q = 0; q < face.n_q_points; ++q)
-        face_places.push_back({places.number(face.quadrature_point(q)), face.quadrature_point(q)[dim - 1][0]});
+        face_places.push_back(
+            {places.number(face.quadrature_point(q)), face.quadrature_point(q)[dim - 1][0]});
     }
     tables = modes.values_and_gradient(places.points());
   }
@@ -164,7 +175,8 @@ private:
         side->gather_evaluate(density, dealii::EvaluationFlags::values);
       }
       for (unsigned q = 0; q < inside.n_q_points; ++q) {
-        const Number outward = velocity(face_places[i * inside.n_q_points + q]) * inside.get_normal_vector(q);
+        const Number outward =
+            velocity(face_places[i * inside.n_q_points + q]) * inside.get_normal_vector(q);
         const Number flux = outward * (outward[0] > 0 ? inside : outside).get_value(q);
         inside.submit_value(-flux, q);
         outside.submit_value(flux, q);

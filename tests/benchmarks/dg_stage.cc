@@ -1,0 +1,69 @@
+// Times a whole Runge-Kutta stage of the tuned DG kernel beside deal.II's MatrixFree, on one core.
+
+#include "solvers/liouville/dg_design.h"
+#include "solvers/liouville/dg_flow.h"
+#include "solvers/numerics/parallel.h"
+#include "tests/support/mean_field.h"
+#include "tests/support/plain_advection.h"
+
+#include <fmt/core.h>
+
+#include <chrono>
+
+namespace {
+
+template <class Action>
+double best_seconds(int n_repeats, const Action &action) {
+  double best = rhoflow::infinity;
+  for (int i = 0; i < n_repeats; ++i) {
+    const auto start = std::chrono::steady_clock::now();
+    action();
+    best = std::min(
+        best, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  }
+  return best;
+}
+
+void compare() {
+  using namespace rhoflow;
+  const MeanFieldModel model(testing::mean_field_problem("sine_bumps_early"));
+  const Survey survey(model);
+  const DgDesign design(survey);
+  const auto modes = survey.modes(survey.first_accuracy());
+  fmt::print("Degree 4 in two variables; million unknowns a second\n"
+             "{:>10} {:>11} {:>8} {:>6} {:>12}\n",
+             "unknowns", "MatrixFree", "rhoflow", "ratio", "all threads");
+  for (const unsigned n_cells : {64U, 200U}) {
+    const DgSpace space(design.mesh({4, {n_cells, n_cells}}), 4);
+    const DgOperator advection(space, *modes);
+    const auto start = dg_start(model, space);
+    DgFlow flow(advection, start);
+    const double step = advection.stable_step(flow.residual());
+    const auto plain = testing::plain_advection(space, *modes);
+    plain->set_density(start);
+
+    const double millions = 1e-6 * space.n_unknowns();
+    const auto tuned_rate = [&](unsigned n_threads) {
+      set_n_threads(n_threads);
+      return millions * DgFlow::n_stages / best_seconds(20, [&] { flow.step(step); });
+    };
+    const double threaded = tuned_rate(0);
+    const double tuned = tuned_rate(1);
+    const double shipped =
+        millions / best_seconds(20, [&] { plain->stage(flow.residual(), 1e-3 * step); });
+    fmt::print("{:>10} {:>11.0f} {:>8.0f} {:>6.1f} {:>12.0f}\n", space.n_unknowns(), shipped, tuned,
+               tuned / shipped, threaded);
+  }
+}
+
+} // namespace
+
+int main() {
+  try {
+    compare();
+    return 0;
+  } catch (const std::exception &error) {
+    std::fputs(error.what(), stderr);
+    return 1;
+  }
+}
