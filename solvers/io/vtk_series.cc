@@ -124,6 +124,8 @@ void VtkSeries::add(const Frame &frame, OutputFolder &folder) {
   writer->SetFileName(folder.file(file).c_str());
   // Doubles hardly compress, and trying takes longer than most solves.
   writer->SetCompressorTypeToNone();
+  // Readers built on Expat 2.6 or later fail on VTK's default, appended data.
+  writer->SetDataModeToBinary();
   if (writer->Write() == 0 || writer->GetErrorCode() != vtkErrorCode::NoError)
     throw std::runtime_error(
         fmt::format("cannot write {}: {}", (folder.path() / file).string(),

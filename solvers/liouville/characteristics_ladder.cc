@@ -20,7 +20,7 @@ constexpr Index max_frame_points = 1 << 15;
 
 /// Each rung solves the problem on several shifts of one lattice rule. Their scatter gives the
 /// sampling error. A companion repeats the first shift with finer steps, modes and splines, and its
-/// difference gives the rest.
+/// difference corrects their mean and bounds the rest.
 class CharacteristicsLadder : public Ladder {
 public:
   explicit CharacteristicsLadder(const Survey &survey)
@@ -48,7 +48,10 @@ public:
       Matrix replicas(solves[0].values[i].size(), n_replicas);
       for (std::size_t r = 0; r < n_replicas; ++r)
         replicas.col(r) = solves[r].values[i];
-      const Vector mean = next.trajectory.values[i] = replicas.rowwise().mean();
+      const Vector mean = replicas.rowwise().mean();
+      Vector &corrected = next.trajectory.values[i] =
+          mean + solves.back().values[i] - replicas.col(0);
+      corrected[1] = std::max(corrected[1], 0.0);
       sampling_errors.emplace_back((replicas.colwise() - mean).rowwise().norm() *
                                    n_standard_errors / std::sqrt(n_replicas * (n_replicas - 1)));
       other_errors.push_back(discretization_error(solves.front(), solves.back(), i));
@@ -58,7 +61,7 @@ public:
         return error.cwiseQuotient(next.trajectory.allowed[i]).maxCoeff();
       };
       systematic =
-          std::max(systematic, share(other_errors.back()) - 0.4 * share(sampling_errors.back()));
+          std::max(systematic, share(other_errors.back()) - 0.2 * share(sampling_errors.back()));
     }
     const double sampling = next.largest_share(sampling_errors);
     const double other = next.largest_share(other_errors);
@@ -123,7 +126,7 @@ private:
     return finer.modes->error < own.modes->error / 2;
   }
 
-  /// The companion's error is nominally a sixth of ours, and is taken to be a third.
+  /// What the correction leaves is the companion's own error, nominally a fifth of the difference.
   Vector discretization_error(const Trajectory &own, const Trajectory &finer,
                               std::size_t time) const {
     const Vector &allowed = own.allowed[time];
@@ -131,7 +134,7 @@ private:
     Vector floor =
         (0.1 * accuracy + unchecked + 1e-14) * allowed / survey.model.problem.tolerance.value;
     floor[0] = 1e-14;
-    return 1.5 * pooled_difference(own.values[time], finer.values[time], allowed) + floor;
+    return 0.75 * pooled_difference(own.values[time], finer.values[time], allowed) + floor;
   }
 
   void plan(double sampling, double other, double systematic, double work,

@@ -14,15 +14,12 @@ Columns read(const std::string &text) {
 
 TEST(CsvFile, ReadsTablesAsPeopleSaveThem) {
   const Columns clean{{1.5, -2}, {0.25, 3000}};
-  for (const char *text : {
-           "x,f\n1.5,0.25\n-2,3e3\n",
-           "\xEF\xBB\xBFX,F\r\n1.5,0.25\r\n\r\n-2,+3000",
-           "x;f\r1,5;0,25\r;\r-2;3000\r",
-           "\"f\"\t\"x\"\n0.25\t1.5\n3000\t−2\n",
-           "Values of f against x\n\n# measured\nx , f,\n1.5, 0.25,\n-2 ,3000,\n,,\n",
-           "# x f\n  1.5   0.25\n  -2  3000\n",
-           "x,f\n\"1,5\",\"0,25\"\n-2,3000\n",
-           ",x,note,f\n0,1.5,\"two\nlines, too\",0.25\n1,-2,,3000\n"})
+  for (const char *text :
+       {"x,f\n1.5,0.25\n-2,3e3\n", "\xEF\xBB\xBFX,F\r\n1.5,0.25\r\n\r\n-2,+3000",
+        "x;f\r1,5;0,25\r;\r-2;3000\r", "\"f\"\t\"x\"\n0.25\t1.5\n3000\t−2\n",
+        "Values of f against x\n\n# measured\nx , f,\n1.5, 0.25,\n-2 ,3000,\n,,\n",
+        "# x f\n  1.5   0.25\n  -2  3000\n", "x,f\n\"1,5\",\"0,25\"\n-2,3000\n",
+        ",x,note,f\n0,1.5,\"two\nlines, too\",0.25\n1,-2,,3000\n"})
     EXPECT_EQ(read(text), clean) << text;
 }
 

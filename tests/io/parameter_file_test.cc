@@ -37,7 +37,8 @@ void expect_words(const std::string &message, const std::string &words) {
 TEST(ParameterFile, ReadsFilesAsPeopleSaveThem) {
   const Scratch scratch;
   const ParameterFile clean(scratch.write(
-      "clean.prm", "set Output times = 1,2\nsubsection Observables\n set Probes = 0, 1; 2, 3\nend\n"));
+      "clean.prm",
+      "set Output times = 1,2\nsubsection Observables\n set Probes = 0, 1; 2, 3\nend\n"));
   scratch.write("sub folder/é.prm", "set   PROBES=0, 1; 2, 3");
   const ParameterFile untidy(scratch.write(
       "untidy.prm", "\xEF\xBB\xBF# A title\r\n\r\nSet\toutput  Times = 1,\\\r\n  2 # late\r\n"
@@ -54,8 +55,10 @@ TEST(ParameterFile, NamesTheLineOfAFault) {
   const Scratch scratch;
   expect_words(reading_fault(scratch.write("a.prm", "\nset Tolerence = 1")),
                "a.prm, line 2: unknown key 'Tolerence'; did you mean 'Tolerance'?");
-  expect_words(reading_fault(scratch.write("a.prm", "set Unit = x")), "did you mean 'Network/Unit'?");
-  expect_words(reading_fault(scratch.write("a.prm", "Tolerance = 1")), "a.prm, line 1: cannot read");
+  expect_words(reading_fault(scratch.write("a.prm", "set Unit = x")),
+               "did you mean 'Network/Unit'?");
+  expect_words(reading_fault(scratch.write("a.prm", "Tolerance = 1")),
+               "a.prm, line 1: cannot read");
   expect_words(reading_fault(scratch.write("a.prm", "subsection Domain")), "has no 'end'");
   expect_words(reading_fault(scratch.write("a.prm", "include a.prm")), "includes itself");
   expect_words(reading_fault(scratch.write("a.json", "{\n\"Tolerance\": }")), "line 2");
@@ -63,8 +66,9 @@ TEST(ParameterFile, NamesTheLineOfAFault) {
 
 TEST(Values, RangesOfTimesHitTheTypedNumbers) {
   const Scratch scratch;
-  const ParameterFile file(scratch.write("a.prm", "set Constants = a = 2, b = max(a, 1)^2\n"
-                                                  "set Output times = 0:0.1:0.3, 0.3:0.7:1, b, inf"));
+  const ParameterFile file(scratch.write("a.prm",
+                                         "set Constants = a = 2, b = max(a, 1)^2\n"
+                                         "set Output times = 0:0.1:0.3, 0.3:0.7:1, b, inf"));
   EXPECT_EQ(Values(file).output_times(), (std::vector<double>{0, 0.1, 0.2, 0.3, 1, 4, infinity}));
 }
 
@@ -97,7 +101,8 @@ TEST(MeanFieldInput, FaultsNameTheKeyAndTheCause) {
 }
 
 TEST(Documentation, TheParameterPageIsCurrent) {
-  expect_words(read_text_file(source_path("docs/parameters.md")), "```\n" + parameter_reference() + "```\n");
+  expect_words(read_text_file(source_path("docs/parameters.md")),
+               "```\n" + parameter_reference() + "```\n");
 }
 
 } // namespace
