@@ -313,6 +313,19 @@ std::vector<Polytope> folded(const Polytopes &triangles, const Mesh &mesh) {
   return found;
 }
 
+/// Whether a curve runs through a cell, as one does that enters and leaves by the same edge.
+bool is_crossed(const Patch &patch, const std::vector<LevelSet> &curves) {
+  constexpr unsigned n = 5;
+  return std::ranges::any_of(curves, [&](const LevelSet &curve) {
+    Interval values = Interval::empty();
+    for (unsigned index = 0; index < n * n; ++index) {
+      const auto [i, j, k] = lattice_place(index, n);
+      values.include(curve(patch.map(2, 1 / (n - 1 + 2e-6) * Vec(i + 1e-6, j + 1e-6)).position));
+    }
+    return std::min(-values.lower, values.upper) > 1e-9 * values.width();
+  });
+}
+
 Mesh straighten_folded(Polytopes triangles) {
   while (true) {
     Mesh mesh = triangles.corner_cells();
@@ -348,7 +361,10 @@ Mesh fit_curves(Polytopes polygons, const Interfaces &interfaces,
 
     const Polytopes triangles = curved.polytopes();
     Mesh mesh = triangles.corner_cells();
-    const auto invalid = folded(triangles, mesh);
+    auto invalid = folded(triangles, mesh);
+    for (std::size_t c = 0; c < mesh.patches.size(); ++c)
+      if (is_crossed(mesh.patches[c], interfaces.curves))
+        invalid.push_back(triangles.cells[c / 3]);
     if (invalid.empty())
       return mesh;
     // Where two interfaces touch, a cusp stays. It is tiny by now, and gets straight sides.

@@ -12,6 +12,20 @@ namespace {
 
 constexpr std::size_t max_polytopes = 60'000;
 
+/// A mesh generator leaves vertices a hair's breadth off the planes that they were meant for, and
+/// cutting there would make slivers.
+Polytopes settled_onto(Polytopes polytopes, const std::vector<Plane> &planes) {
+  double extent = 0;
+  for (const Vec &vertex : polytopes.vertices)
+    extent = std::max(extent, norm(vertex));
+  for (Vec &vertex : polytopes.vertices)
+    for (int sweep = 0; sweep < 8; ++sweep)
+      for (const Plane &plane : planes)
+        if (std::abs(plane.distance(vertex)) < 1e-9 * extent)
+          vertex = vertex - plane.distance(vertex) * plane.normal;
+  return polytopes;
+}
+
 } // namespace
 
 FittedMesh::FittedMesh(std::vector<Formula> any_formulas, BoxPlan any_plan)
@@ -26,7 +40,7 @@ FittedMesh::FittedMesh(std::vector<Formula> any_formulas, const MeshedDomain &do
   if (auto direct = is_smooth ? tensor_product_mesh(domain) : std::nullopt)
     current = std::move(*direct);
   else
-    current = fit(polytopes_of(domain), found.planes, {});
+    current = fit(settled_onto(polytopes_of(domain), found.planes), found.planes, {});
 }
 
 Box FittedMesh::box() const {

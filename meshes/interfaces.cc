@@ -147,14 +147,14 @@ private:
   }
 };
 
+} // namespace
+
 bool is_root(const Formula &part) {
   if (part.operation() != Operation::power)
     return part.operation() == Operation::sqrt;
   const Formula &exponent = part.operands()[1];
   return exponent.is_constant() && std::fmod(exponent.constant_value(), 1) != 0;
 }
-
-} // namespace
 
 LevelSet::LevelSet(const Formula &function, unsigned dim) : value(function) {
   for (unsigned d = 0; d < dim; ++d)

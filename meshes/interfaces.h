@@ -28,6 +28,9 @@ struct Interfaces {
   std::vector<Vec> tips;        ///< Of cones such as sqrt(x^2 + y^2).
 };
 
+/// Whether a formula is a square root or a fractional power, which is not smooth at zero.
+bool is_root(const Formula &part);
+
 inline constexpr std::size_t max_planes = 2000;
 
 /// The interfaces of formulas in `dim` variables within the box `axes.project(x)` ∈ `box`.

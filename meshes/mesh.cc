@@ -162,7 +162,7 @@ Sheets::Sheets(const Mesh &mesh) : of_cell(mesh.cells.size()) {
 }
 
 Mesh split_sheets(const Mesh &mesh, const Sheets &sheets, const std::vector<bool> &marked) {
-  Mesh fine{mesh.dim, mesh.patches, {}, 0, mesh.fuzz};
+  Mesh fine{mesh.dim, mesh.patches, {}, 0, mesh.fuzz, mesh.has_corner_patches};
   std::unordered_map<EntityKey, unsigned, EntityHash> names;
   for (unsigned c = 0; c < mesh.cells.size(); ++c) {
     const Cell &parent = mesh.cells[c];
@@ -176,8 +176,11 @@ Mesh split_sheets(const Mesh &mesh, const Sheets &sheets, const std::vector<bool
       for (unsigned d = 0; d < mesh.dim; ++d)
         if ((halved >> d & 1) != 0) {
           const unsigned upper = which >> d & 1;
-          child.size[d] /= 2;
-          child.lower[d] += upper * child.size[d];
+          const bool is_at_corner =
+              mesh.has_corner_patches && parent.lower[d] == 0 && parent.size[d] < 0.3;
+          const double first_part = (is_at_corner ? 0.2 : 0.5) * parent.size[d];
+          child.size[d] = upper == 1 ? parent.size[d] - first_part : first_part;
+          child.lower[d] += upper * first_part;
           child.walls[2 * d + 1 - upper] = no_wall;
         }
       for (unsigned corner = 0; corner < 1U << mesh.dim; ++corner) {

@@ -85,19 +85,24 @@ struct Mesh {
   unsigned n_vertices = 0;
   /// Faces lie this close to their interfaces, relative to the size of the coordinates.
   double fuzz = 1e-14;
+  /// Whether each patch has a vertex of a coarser mesh at its origin, so that neighbours agree on
+  /// which way a shared edge runs.
+  bool has_corner_patches = false;
 
   MappedPoint map(const Cell &cell, const Vec &reference) const;
   /// The reference coordinates of `point`, if the cell holds it.
   std::optional<Vec> locate(const Cell &cell, const Vec &point) const;
 };
 
-/// A sheet is a layer of cells that must be halved together for the mesh to stay conforming.
+/// A sheet is a layer of cells that must be split together for the mesh to stay conforming.
 struct Sheets {
   explicit Sheets(const Mesh &mesh);
   unsigned count = 0;
   std::vector<std::array<unsigned, 3>> of_cell; ///< The sheet that halves each reference axis.
 };
 
+/// A sheet that is marked again and again next to a corner is split close to it, since the solution
+/// is likely to be singular there.
 Mesh split_sheets(const Mesh &mesh, const Sheets &sheets, const std::vector<bool> &marked);
 Mesh split_all_cells(const Mesh &mesh);
 

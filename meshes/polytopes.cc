@@ -122,7 +122,21 @@ public:
   explicit CornerCells(const Polytopes &polytopes) : polytopes(polytopes) {
     mesh.dim = polytopes.dim;
     mesh.fuzz = 4 * snap_distance;
+    mesh.has_corner_patches = true;
   }
+
+  void add(const Polytope &polytope) {
+    middle = find_middle(polytope);
+    for (const unsigned vertex : vertices_of(polytope))
+      add(polytope, vertex);
+  }
+
+  Mesh mesh;
+
+private:
+  const Polytopes &polytopes;
+  std::map<std::vector<unsigned>, unsigned> names;
+  Vec middle; ///< Of the polytope in hand.
 
   void add(const Polytope &polytope, unsigned vertex) {
     std::vector<const Facet *> around;
@@ -140,12 +154,6 @@ public:
     mesh.n_vertices = names.size();
   }
 
-  Mesh mesh;
-
-private:
-  const Polytopes &polytopes;
-  std::map<std::vector<unsigned>, unsigned> names;
-
   const Polytopes::Projection *projection(const std::vector<unsigned> &entity) const {
     const auto &curved = polytopes.curved_edges;
     const auto found =
@@ -157,12 +165,39 @@ private:
     const Vec straight = polytopes.centre(entity);
     if (const auto *onto_curve = projection(entity))
       return (*onto_curve)(straight);
-    if (mesh.dim == 3 || entity.size() <= 2)
-      return straight;
-    Vec sum;
-    for (const Facet &side : polytope)
-      sum += centre(polytope, side.vertices);
-    return 1.0 / polytope.size() * sum;
+    return entity.size() == vertices_of(polytope).size() ? middle : straight;
+  }
+
+  /// The centres of the facets around each vertex span a plane, which the middle must lie behind.
+  Vec find_middle(const Polytope &polytope) const {
+    Vec point;
+    for (const Facet &facet : polytope)
+      point += 1.0 / polytope.size() * centre(polytope, facet.vertices);
+    if (mesh.dim == 2)
+      return point;
+    std::vector<std::pair<Plane, double>> limits; // With the vertex's distance, as a scale.
+    for (const unsigned vertex : vertices_of(polytope)) {
+      std::vector<Vec> centres;
+      for (const Facet &facet : polytope)
+        if (holds(facet, vertex))
+          centres.push_back(polytopes.centre(facet.vertices));
+      Vec normal = normalized(cross(centres[1] - centres[0], centres[2] - centres[0]));
+      const double height = dot(normal, polytopes.vertices[vertex] - centres[0]);
+      normal = std::copysign(1.0, height) * normal;
+      limits.emplace_back(Plane{normal, dot(normal, centres[0])}, std::abs(height));
+    }
+    double margin = 0.1;
+    for (int sweep = 0; sweep < 300; ++sweep, margin *= 0.985) {
+      bool has_moved = false;
+      for (const auto &[plane, height] : limits)
+        if (const double lacking = plane.distance(point) + margin * height; lacking > 0) {
+          point = point - lacking * plane.normal;
+          has_moved = true;
+        }
+      if (!has_moved)
+        break;
+    }
+    return point;
   }
 
   /// The face at the lower end of reference axis d lies in `around[d]`.
@@ -276,8 +311,7 @@ void Polytopes::triangulate() {
 Mesh Polytopes::corner_cells() const {
   CornerCells builder(*this);
   for (const Polytope &cell : cells)
-    for (const unsigned vertex : vertices_of(cell))
-      builder.add(cell, vertex);
+    builder.add(cell);
   return std::move(builder.mesh);
 }
 

@@ -15,6 +15,7 @@ public:
 
   Arnoldi(const Resolvent &resolvent, Subspace subspace, unsigned max_size);
 
+  void confine(Vector &u) const;
   /// B u, kept within the subspace.
   Vector image(const Vector &u) const;
   void add_start(Vector u);
@@ -40,7 +41,6 @@ private:
   Eigen::Index n_vectors = 0;
   Eigen::Index n_done = 0;
 
-  void confine(Vector &u) const;
   /// Returns the coordinates of `u`, the last of them along the new vector if there is one.
   Vector append(Vector u);
 };

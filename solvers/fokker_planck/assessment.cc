@@ -13,8 +13,8 @@ double coefficient(const Space &space, const double *cell_values, const Line &li
 }
 
 /// The last coefficient alone may vanish by symmetry.
-double tail_squared(const Space &space, const double *cell_values, const Line &line) {
-  const unsigned degree = space.basis->degree;
+double tail_squared(const Space &space, const double *cell_values, const Line &line,
+                    unsigned degree) {
   const double last = coefficient(space, cell_values, line, degree);
   const double before = degree > 1 ? coefficient(space, cell_values, line, degree - 1) : 0;
   return last * last + 0.04 * before * before;
@@ -29,7 +29,7 @@ std::vector<Vec> tails_of(const Space &space, const std::vector<double> &values)
       for (unsigned index = 0; index < space.n_lines(); ++index) {
         const Line line = space.line(d, index);
         const double weight = space.weights[c * space.n_local + line[space.basis->degree / 2]];
-        sum += weight * tail_squared(space, &values[c * space.n_local], line);
+        sum += weight * tail_squared(space, &values[c * space.n_local], line, space.basis->degree);
         total += weight;
       }
       tails[c][d] = std::sqrt(sum / total);
@@ -63,8 +63,12 @@ std::vector<Vec> Assessment::smoothness_excess(const Generator &generator,
                                                const Tails &tails, double depth) const {
   const Space &space = *generator.space;
   double square = 0;
-  for (std::size_t point = 0; point < values.size(); ++point)
+  double size = 0;
+  for (std::size_t point = 0; point < values.size(); ++point) {
     square += space.weights[point] * values[point] * values[point];
+    size += space.weights[point] * std::abs(values[point]);
+  }
+  const double width = std::pow(size * size / square, 1.0 / space.dim) / 3.5;
   const double peak = largest_size(values);
   std::vector<Vec> found(space.n_cells());
   for (std::size_t c = 0; c < space.n_cells() && square > 0; ++c) {
@@ -73,31 +77,40 @@ std::vector<Vec> Assessment::smoothness_excess(const Generator &generator,
     // The symmetric form turns any error into a leak; the other only errors on the barrier.
     const double boost =
         generator.is_symmetric() ? 1 / depth : std::pow(std::max(height, depth), -2);
-    for (unsigned d = 0; d < space.dim; ++d)
-      found[c][d] = boost * volume * tails[c][d] * tails[c][d] / (square * tolerance);
+    for (unsigned d = 0; d < space.dim; ++d) {
+      // It is the error's slope that counts, which is steeper in a small cell.
+      const double steepness =
+          std::clamp(width / norm(space.tangents(c, space.n_local / 2)[d]), 1.0, 1e5);
+      found[c][d] = boost * volume * std::pow(steepness * tails[c][d], 2) / (square * tolerance);
+    }
   }
   return found;
 }
 
 void Assessment::add_probe(const Generator &generator, const std::vector<double> &values,
-                           const Location &at, double allowed, Vec &cell_excess) const {
+                           const Location &at, double allowed, std::vector<Vec> &found) const {
   const Space &space = *generator.space;
-  const std::size_t first = at.cell * space.n_local;
   const auto shapes = shape_values(space, at.reference);
-  const std::size_t nearest = first + (std::ranges::max_element(shapes) - shapes.begin());
-  const double factor = generator.is_symmetric() ? generator.ground[space.node_of[nearest]] : 1;
-  for (unsigned d = 0; d < space.dim; ++d) {
-    double tail = 0;
-    for (unsigned index = 0; index < space.n_lines(); ++index) {
-      const Line line = space.line(d, index);
-      double share = 0;
-      for (unsigned i = 0; i < space.basis->size(); ++i)
-        share += shapes[line[i]];
-      tail += share * std::sqrt(tail_squared(space, &values[first], line));
+  const unsigned nearest = std::ranges::max_element(shapes) - shapes.begin();
+  const unsigned node = space.node_of[at.cell * space.n_local + nearest];
+  const double factor = 0.3 * (generator.is_symmetric() ? generator.ground[node] : 1) / allowed;
+  for (std::size_t point = 0; point < space.n_points(); ++point) {
+    const std::size_t cell = point / space.n_local;
+    if (space.node_of[point] != node || (cell != at.cell && shapes[nearest] < 0.999))
+      continue;
+    const double *const own = &values[cell * space.n_local];
+    const unsigned local = point % space.n_local;
+    const auto place = lattice_place(local, space.basis->size());
+    for (unsigned d = 0, stride = 1; d < space.dim; ++d, stride *= space.basis->size()) {
+      const Line line{local - place[d] * stride, stride};
+      const double tail = std::sqrt(tail_squared(space, own, line, space.basis->degree));
+      // On a face the error is of twice the order, unless a singularity spoils the decay.
+      const double decay =
+          tail / std::sqrt(tail_squared(space, own, line, (space.basis->degree + 1) / 2) + 1e-300);
+      const double x = cell == at.cell ? at.reference[d] : space.basis->nodes[place[d]];
+      const double inside = std::min(x, 1 - x) * space.basis->stiffness;
+      found[cell][d] += std::pow(std::min(1.0, inside + 20 * decay * decay) * factor * tail, 2);
     }
-    // The error vanishes to leading order on the cell's faces.
-    const double inside = std::min(at.reference[d], 1 - at.reference[d]) * space.basis->stiffness;
-    cell_excess[d] += std::pow(0.3 * std::min(1.0, inside) * factor * tail / allowed, 2);
   }
 }
 
@@ -114,24 +127,25 @@ void Assessment::add_negative_mass(const Space &space, const std::vector<double>
   }
 }
 
-void Assessment::add_leaks(const Space &space, const std::vector<double> &values,
+void Assessment::add_leaks(const Space &space, const std::vector<double> &values, bool is_density,
                            const std::function<double(std::size_t, double)> &worth) {
   std::array<double, 6> found{};
+  const double round_off = 1e-15 * largest_size(values);
   space.for_each_wall_face([&](std::size_t cell, unsigned face, int wall) {
     if (!is_truncation(wall))
       return;
     const double *const own = &values[cell * space.n_local];
+    const double least = *std::min_element(own, own + space.n_local);
     const auto on_face = space.face_points(cell, face);
     for (unsigned index = 0; index < on_face.size(); ++index) {
       const auto &[point, area] = on_face[index];
-      // Wiggles are not mass. A pile against the wall is, even if the cell does not resolve it.
-      const Line line = space.line(face / 2, index);
+      // Wiggles are not mass. In a density they show by turning it negative.
+      const unsigned degree = space.basis->degree;
       const double noise =
-          2 * std::sqrt((2 * space.basis->degree + 1) * tail_squared(space, own, line));
-      const double mean = coefficient(space, own, line, 0);
-      const double rise = (face % 2 == 1 ? 1 : -1) * coefficient(space, own, line, 1);
-      const double trend = mean * rise > 0 && std::abs(mean) > 0.02 * noise ? std::abs(mean) : 0;
-      const double signal = std::max({std::abs(values[point]) - noise, trend, 0.0});
+          is_density ? 6 * std::max(0.0, -least)
+                     : 2 * std::sqrt((2 * degree + 1) *
+                                     tail_squared(space, own, space.line(face / 2, index), degree));
+      const double signal = std::max(std::abs(values[point]) - noise - round_off, 0.0);
       // The tail beyond is taken to be as long as the slowest that has a variance.
       const double length = 0.1 * level.box_widths[truncated_side(wall) / 2];
       found[truncated_side(wall)] += norm(area) * length * worth(point, signal) / tolerance;
@@ -161,7 +175,7 @@ void Assessment::add_density(const Generator &generator, const Vector &u,
   const double allowed = Tolerance{tolerance}.allowed(0, largest_size(density) / mass);
   for (const auto &at : interest.probes)
     if (at)
-      add_probe(generator, values, *at, allowed, found[at->cell]);
+      add_probe(generator, values, *at, allowed, found);
   if (interest.is_reported)
     add_negative_mass(space, density, tails, found);
   keep_worst(found, interest.weight);
@@ -176,10 +190,11 @@ void Assessment::add_density(const Generator &generator, const Vector &u,
       size += term;
       square += term * std::abs(formula[point]);
     }
-    const double own = std::max(size / mass, 1e-4 * square / size);
-    scales.push_back(size > tolerance * square / size ? Tolerance{1}.allowed(size, own) : infinity);
+    const double own = std::max(size / mass, std::min(1e-4 * square / size, 1.0));
+    scales.push_back(size > tolerance * square / size ? Tolerance{1}.allowed(size, own)
+                                                      : std::max(size, 1.0));
   }
-  add_leaks(space, values, [&](std::size_t point, double value) {
+  add_leaks(space, values, true, [&](std::size_t point, double value) {
     double worth = 1;
     for (std::size_t k = 0; k < averages.size(); ++k)
       worth = std::max(worth, std::abs(averages[k][point]) / scales[k]);
@@ -196,7 +211,7 @@ void Assessment::add_mode(const Generator &generator, const Vector &shape, doubl
   if (!must_fit_box)
     return;
   const double size = generator.mass.dot(shape.cwiseAbs());
-  add_leaks(space, values, [&](std::size_t, double value) {
+  add_leaks(space, values, false, [&](std::size_t, double value) {
     return generator.is_symmetric() ? 5 * value * value : 30 * value / size;
   });
 }

@@ -42,11 +42,11 @@ private:
   std::vector<Vec> smoothness_excess(const Generator &generator, const std::vector<double> &values,
                                      const Tails &tails, double depth) const;
   void add_probe(const Generator &generator, const std::vector<double> &values, const Location &at,
-                 double allowed, Vec &cell_excess) const;
+                 double allowed, std::vector<Vec> &found) const;
   void add_negative_mass(const Space &space, const std::vector<double> &density, const Tails &tails,
                          std::vector<Vec> &found);
   /// `worth(point, value)` is the error per unit volume if the unknown has this value on a wall.
-  void add_leaks(const Space &space, const std::vector<double> &values,
+  void add_leaks(const Space &space, const std::vector<double> &values, bool is_density,
                  const std::function<double(std::size_t, double)> &worth);
   void keep_worst(const std::vector<Vec> &found, double weight);
 };

@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include <ranges>
+
 namespace rhoflow::conforming {
 namespace {
 
@@ -99,39 +101,80 @@ std::vector<double> balance_jumps(const Coefficients &coefficients, const Space 
   return factors;
 }
 
-/// The slope of the interpolated potential moves smoothly with a kink inside a cell, and keeps
-/// the right drop in potential across it. Samples of the exact slope do neither.
-std::vector<Samples> smoothed_velocity(const Model &model, const Space &space, double time) {
+/// The velocity for which `temperature`'s Boltzmann factor, interpolated, carries no current.
+/// Unlike samples of the exact slope, it keeps the right drop in potential across a kink or a cusp
+/// within a cell, and changes smoothly as that moves.
+std::vector<Samples> smoothed_velocity(const Model &model, const Space &space, double time,
+                                       double temperature) {
   const Samples sampled = model.potential(space.points, time)[0];
-  std::vector<double> potential(space.n_points());
-  for (std::size_t point = 0; point < potential.size(); ++point)
-    potential[point] = sampled[point];
-  Columns slope = gradient_at_points(space, potential);
+  std::vector<double> interpolated(space.n_points());
+  std::vector<double> factors(space.n_points());
+  space.for_each_cell([&](std::size_t c) {
+    const auto points = std::views::iota(c * space.n_local, (c + 1) * space.n_local);
+    Interval range = Interval::empty();
+    for (const std::size_t point : points)
+      range.include(sampled[point]);
+    // Over a large drop the factor is no polynomial. A higher temperature tends to plain
+    // interpolation of the potential.
+    const double scale =
+        std::hypot(temperature, std::max(0.0, range.width() - 3 * temperature), 1e-300);
+    for (const std::size_t point : points) {
+      interpolated[point] = std::expm1((range.lower - sampled[point]) / scale);
+      factors[point] = scale / (1 + interpolated[point]);
+    }
+  });
+  Columns slope = gradient_at_points(space, interpolated);
   std::vector<Samples> velocity = model.force(space.points, time);
   for (unsigned d = 0; d < space.dim; ++d) {
-    for (std::size_t point = 0; point < potential.size(); ++point)
-      slope[d][point] = velocity[d][point] - slope[d][point];
+    for (std::size_t point = 0; point < factors.size(); ++point)
+      slope[d][point] = velocity[d][point] + factors[point] * slope[d][point];
     velocity[d] = std::move(slope[d]);
   }
   return velocity;
 }
 
+/// Takes the smoothed velocity in cells where it differs much from the exact one, as at the tip of
+/// sqrt(x^2 + y^2) or sqrt(|x|).
+void tame_cusps(std::vector<Samples> &velocity, const std::vector<Samples> &smoothed,
+                const Space &space) {
+  Columns tamed(space.dim, std::vector<double>(space.n_points()));
+  space.for_each_cell([&](std::size_t c) {
+    const auto points = std::views::iota(c * space.n_local, (c + 1) * space.n_local);
+    double speed = 0;
+    double gap = 0;
+    for (unsigned d = 0; d < space.dim; ++d)
+      for (const std::size_t point : points) {
+        speed = std::max(speed, std::abs(smoothed[d][point]));
+        gap = std::max(gap, std::abs(smoothed[d][point] - velocity[d][point]));
+      }
+    const auto &source = gap > 0.05 * speed ? smoothed : velocity;
+    for (unsigned d = 0; d < space.dim; ++d)
+      for (const std::size_t point : points)
+        tamed[d][point] = source[d][point];
+  });
+  std::ranges::move(tamed, velocity.begin());
+}
+
 } // namespace
 
-Coefficients::Coefficients(const Level &level, const Space &space, double time)
+Coefficients::Coefficients(const Level &level, const Space &space, double time, Form form)
     : dim(space.dim), diffusion(level.model.diffusion(space.points, time)) {
   const Model &model = level.model;
   const bool varies = !std::ranges::all_of(model.problem.diffusion, &Formula::is_constant);
   for (std::size_t point = 0; point < (varies ? space.n_points() : 1); ++point)
     require_semi_definite(*this, space, point);
+  const double temperature =
+      (form == Form::symmetric ? 2 : 1) * model.problem.temperature.value_or(0);
   try {
-    velocity = level.has_unfitted_interfaces ? smoothed_velocity(model, space, time)
+    velocity = level.has_unfitted_interfaces ? smoothed_velocity(model, space, time, temperature)
                                              : model.velocity(space.points, time);
   } catch (const InputError &) {
     // The force is to blame if it fails by itself.
     model.force(space.points, time);
     throw;
   }
+  if (model.potential_has_roots)
+    tame_cusps(velocity, smoothed_velocity(model, space, time, temperature), space);
   if (model.diffusion_may_jump && level.has_unfitted_interfaces)
     throw InputError(keys::diffusion,
                      "the diffusion may jump only if the mesh can follow all interfaces, which it "

@@ -4,10 +4,18 @@
 
 namespace rhoflow::conforming {
 
+enum class Form {
+  /// The unknown is ρ. It takes any dynamics, and conserves mass by construction.
+  conservative,
+  /// The unknown is ρ / ground, where ground² is the Gibbs state. It takes gradient flows,
+  /// and any flow on a line with smooth, positive diffusion.
+  symmetric
+};
+
 /// v and D in the current J = v ρ - D ∇ρ, at each point of a space, as seen from within its cell.
 struct Coefficients {
   /// Throws an `InputError` unless D is symmetric and positive semi-definite.
-  Coefficients(const Level &level, const Space &space, double time);
+  Coefficients(const Level &level, const Space &space, double time, Form form);
 
   Vec velocity_at(std::size_t point) const;
   /// D times a direction.

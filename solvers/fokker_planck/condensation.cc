@@ -153,19 +153,78 @@ void for_each_child(const Front &front, double least_entries, const Visit &visit
       visit(k);
 }
 
-// Most fronts are too small to pay for a call to BLAS, which takes a lock.
-void subtract_multiple(double *from, double factor, const double *values, std::size_t n) {
+// Most fronts are too small to pay for a call to BLAS, which takes a lock. These loops take a few
+// columns at once, so that the vector is read and written less often.
+constexpr std::size_t panel = 4;
+
+/// Some columns of a matrix. A missing one repeats the first.
+struct Panel {
+  Panel(const double *first, std::size_t stride, std::size_t width) : width(width) {
+    for (std::size_t k = 0; k < panel; ++k)
+      columns[k] = first + (k < width ? k * stride : 0);
+  }
+
+  /// x[i] -= sum of columns[k][i] · factors[k], for i in [begin, end).
+  void subtract_product(const double *factors, double *x, std::size_t begin,
+                        std::size_t end) const {
+    std::array<double, panel> f{};
+    for (std::size_t k = 0; k < panel; ++k)
+      f[k] = k < width ? factors[k] : 0;
+    const double *a = columns[0], *b = columns[1], *c = columns[2], *d = columns[3];
 #pragma omp simd
-  for (std::size_t i = 0; i < n; ++i)
-    from[i] -= factor * values[i];
+    for (std::size_t i = begin; i < end; ++i)
+      x[i] -= f[0] * a[i] + f[1] * b[i] + f[2] * c[i] + f[3] * d[i];
+  }
+
+  /// The sums of columns[k][i] · x[i], for i in [begin, end).
+  std::array<double, panel> products(const double *x, std::size_t begin, std::size_t end) const {
+    using Pack = simd::Pack<panel>;
+    std::array<Pack, panel> packs{};
+    std::size_t i = begin;
+    for (; i + panel <= end; i += panel)
+      for (std::size_t k = 0; k < panel; ++k)
+        packs[k] += simd::load<panel>(columns[k] + i) * simd::load<panel>(x + i);
+    std::array<double, panel> sums{};
+    for (std::size_t k = 0; k < panel; ++k) {
+      sums[k] = simd::sum(packs[k]);
+      for (std::size_t rest = i; rest < end; ++rest)
+        sums[k] += columns[k][rest] * x[rest];
+    }
+    return sums;
+  }
+
+  std::size_t width;
+  std::array<const double *, panel> columns{};
+};
+
+/// Forward substitution with the first `e` columns of a lower triangle with `n` rows.
+void solve_lower(const double *matrix, std::size_t n, std::size_t e, bool is_unit, double *x) {
+  for (std::size_t first = 0; first < e; first += panel) {
+    const Panel part(matrix + first * n, n, std::min(panel, e - first));
+    const std::size_t end = first + part.width;
+    for (std::size_t j = first; j < end; ++j) {
+      x[j] = is_unit ? x[j] : x[j] / matrix[j * n + j];
+      for (std::size_t i = j + 1; i < end; ++i)
+        x[i] -= matrix[j * n + i] * x[j];
+    }
+    part.subtract_product(x + first, x, end, n);
+  }
 }
 
-double inner_product(const double *a, const double *b, std::size_t n) {
-  double sum = 0;
-#pragma omp simd reduction(+ : sum)
-  for (std::size_t i = 0; i < n; ++i)
-    sum += a[i] * b[i];
-  return sum;
+/// Back substitution with the transpose of the same, or else with the upper triangle above it.
+void solve_upper(const double *matrix, std::size_t n, std::size_t e, bool is_transpose, double *x) {
+  for (std::size_t end = e; end > 0; end -= std::min(panel, end)) {
+    const std::size_t first = end - std::min(panel, end);
+    const Panel part(matrix + first * n, n, end - first);
+    const auto known = part.products(x, end, is_transpose ? n : end);
+    for (std::size_t j = end; j-- > first;) {
+      double rest = x[j] - known[j - first];
+      for (std::size_t i = j + 1; i < end; ++i)
+        rest -= matrix[is_transpose ? j * n + i : i * n + j] * x[i];
+      x[j] = rest / matrix[j * n + j];
+    }
+    part.subtract_product(x + first, x, 0, is_transpose ? 0 : first);
+  }
 }
 
 constexpr double entries_worth_a_thread = 60'000;
@@ -299,14 +358,7 @@ void Condensation::forward(unsigned index, std::span<const double> values,
     x[i] += values[front.nodes[i]];
   for (std::size_t i = 0; i < own.pivots.size(); ++i)
     std::swap(x[i], x[own.pivots[i] - 1]);
-  simd::dispatch([&](auto) {
-    for (std::size_t j = 0; j < e; ++j) {
-      const double *const column = &own.left[j * n];
-      if (is_cholesky)
-        x[j] /= column[j];
-      subtract_multiple(x + j + 1, x[j], column + j + 1, n - j - 1);
-    }
-  });
+  simd::dispatch([&](auto) { solve_lower(own.left.data(), n, e, !is_cholesky, x); });
 }
 
 void Condensation::backward(unsigned index, std::span<double> values,
@@ -319,15 +371,10 @@ void Condensation::backward(unsigned index, std::span<double> values,
   for (std::size_t i = e; i < n; ++i)
     x[i] = values[front.nodes[i]];
   simd::dispatch([&](auto) {
-    for (std::size_t j = e; j < n && !is_cholesky; ++j)
-      subtract_multiple(x, x[j], own.upper_right.data() + (j - e) * e, e);
-    for (std::size_t j = e; j-- > 0;) {
-      const double *const column = &own.left[j * n];
-      if (is_cholesky)
-        x[j] = (x[j] - inner_product(column + j + 1, x + j + 1, n - j - 1)) / column[j];
-      else
-        subtract_multiple(x, x[j] /= column[j], column, j);
-    }
+    for (std::size_t j = e; j < n && !is_cholesky; j += panel)
+      Panel(own.upper_right.data() + (j - e) * e, e, std::min(panel, n - j))
+          .subtract_product(x + j, x, 0, e);
+    solve_upper(own.left.data(), n, e, is_cholesky, x);
   });
   for (std::size_t i = 0; i < e; ++i)
     values[front.nodes[i]] = x[i];

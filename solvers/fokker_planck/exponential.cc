@@ -156,12 +156,15 @@ private:
     constexpr double widest_ratio = 48;
     const auto elapsed = window(widest_ratio * std::max(times[next] - now, now / 12), 2000);
     const double first = std::max(elapsed.front(), elapsed.back() / widest_ratio);
-    const double shift = 8 / std::sqrt(first * elapsed.back());
+    // Transport, which is what limits a window, is best served by a larger shift than diffusion.
+    const bool is_limited = elapsed.back() > 0.4 * longest_window;
+    const double shift =
+        std::max(8 / std::sqrt(first * elapsed.back()), is_limited ? 30 / elapsed.back() : 0);
     if (!resolvent || std::abs(std::log(resolvent->shift / shift)) > 0.9)
       resolvent.emplace(generator, shift);
 
     // The basis is built on the change of u, whose mass is zero, so every truncation conserves it.
-    constexpr unsigned max_size = 72;
+    constexpr unsigned max_size = 64;
     Arnoldi arnoldi(*resolvent, {.has_zero_mass = true, .has_empty_exits = false}, max_size);
     const Vector moving = generator.is_symmetric() ? Vector(u - generator.ground) : u;
     Vector change = resolvent->solve(resolvent->shift * moving) - moving;
@@ -175,11 +178,12 @@ private:
     arnoldi.add_start(change);
 
     const auto reached = converge(arnoldi, elapsed, allowed / length);
-    const bool is_complete = reached.back() == elapsed.back();
-    if (!is_complete)
-      longest_window = 1.01 * reached.back();
+    if (reached.empty() || reached.back() < elapsed.back())
+      longest_window = reached.empty() ? elapsed.back() / 6 : 1.01 * reached.back();
     else if (arnoldi.size() < max_size * 2 / 3)
       longest_window *= 2;
+    if (longest_window * bound < 1e-3)
+      throw Stalled("the time integration did not converge");
     const Vector start = u;
     const auto coordinates = flow(arnoldi, arnoldi.size()).at(reached);
     for (std::size_t k = 0; k < reached.size(); ++k)
@@ -188,11 +192,12 @@ private:
   }
 
   ProjectedFlow flow(const Arnoldi &arnoldi, Eigen::Index size) const {
+    generator.level.budget.spend((generator.is_symmetric() ? 2.0 : 12.0) * size * size * size);
     return {arnoldi.projection(size), resolvent->shift, generator.is_symmetric()};
   }
 
   /// Grows the basis, and returns the times for which it is accurate: `elapsed`, or else fewer or
-  /// shorter ones.
+  /// shorter ones, or none.
   std::vector<double> converge(Arnoldi &arnoldi, std::vector<double> elapsed,
                                double allowed) const {
     constexpr Eigen::Index stride = 4;
@@ -208,8 +213,9 @@ private:
       });
     };
     std::vector<Vector> earlier;
-    while (arnoldi.extend())
-      if (arnoldi.size() % stride == 0) {
+    for (Eigen::Index next_look = 2 * stride; arnoldi.extend();)
+      if (arnoldi.size() == next_look) {
+        next_look += std::max(stride, next_look / 5);
         auto latest = sample(arnoldi.size());
         if (agree(earlier, latest))
           return elapsed;
@@ -217,15 +223,15 @@ private:
       }
     if (arnoldi.is_exhausted())
       return elapsed;
-    for (int attempt = 0; attempt < 40; ++attempt) {
+    for (int attempt = 0; attempt < 4; ++attempt) {
+      if (agree(sample(arnoldi.size() - stride), sample(arnoldi.size())))
+        return elapsed;
       const double shorter = elapsed.back() * 0.6;
       std::erase_if(elapsed, [&](double time) { return time > shorter; });
       if (elapsed.empty())
         elapsed.push_back(shorter);
-      if (agree(sample(arnoldi.size() - stride), sample(arnoldi.size())))
-        return elapsed;
     }
-    throw Stalled("the time integration did not converge");
+    return {};
   }
 };
 

@@ -137,9 +137,8 @@ public:
   FieldReport(const Solution &solution, Observer &observer)
       : solution(solution), level(*solution.level), model(level.model), observer(observer) {}
 
-  /// Returns a row of the table of checks.
-  std::vector<double> report(const Snapshot &snapshot) {
-    const bool is_gibbs = snapshot.time == infinity && has_gibbs_state();
+  void report(const Snapshot &snapshot, Checks &checks) {
+    const bool is_gibbs = snapshot.time == infinity && model.is_gradient_flow && model.is_closed();
     const Form form = is_gibbs ? Form::symmetric : solution.form;
     if (!generator || model.depends_on_time ||
         generator->is_symmetric() != (form == Form::symmetric)) {
@@ -153,19 +152,10 @@ public:
     if (observer.wants_frames())
       send_frame(snapshot, u, current);
     const auto density = generator->density_at_points(u);
-    std::vector row{snapshot.time, std::abs(snapshot.masses.sum() - 1),
-                    negative_mass(space, density), current_jump(space, current, regions)};
-    if (has_gibbs_state())
-      row.push_back(relative_entropy(space, density));
-    return row;
-  }
-
-  bool has_gibbs_state() const {
-    return model.is_gradient_flow && model.is_closed() &&
-           (model.wants_limit() ||
-            std::ranges::none_of(level.space->mesh.cells, [](const Cell &cell) {
-              return std::ranges::any_of(cell.walls, is_truncation);
-            }));
+    const double jump = current_jump(space, current, regions);
+    checks.table.rows.push_back(
+        {snapshot.time, std::abs(snapshot.masses.sum() - 1), negative_mass(space, density), jump});
+    checks.current_jump = std::max(checks.current_jump, snapshot.time > 0 ? jump : 0);
   }
 
 private:
@@ -175,18 +165,6 @@ private:
   Observer &observer;
   std::optional<Generator> generator;
   std::vector<unsigned> regions;
-
-  double relative_entropy(const Space &space, const std::vector<double> &density) const {
-    const Samples potential = model.potential(space.points, 0)[0];
-    const Eigen::Index n = density.size();
-    const Eigen::Map<const Eigen::ArrayXd> weights(space.weights.data(), n);
-    const Eigen::Map<const Eigen::ArrayXd> values(density.data(), n);
-    Eigen::ArrayXd height =
-        Eigen::ArrayXd::NullaryExpr(n, [&](Eigen::Index i) { return potential[i]; });
-    height = (height - height.minCoeff()) / *model.problem.temperature;
-    const double entropy = (weights * values * (values.abs().max(1e-300).log() + height)).sum();
-    return std::max(0.0, entropy + std::log((weights * (-height).exp()).sum()));
-  }
 
   void send_frame(const Snapshot &snapshot, const Vector &u, const Columns &current) {
     FrameBuilder builder(*generator->space, snapshot.time);
@@ -216,43 +194,39 @@ private:
   }
 };
 
-double largest_rise_of_free_energy(const Solution &solution) {
-  double rise = 0;
-  double last = infinity;
-  for (const Reading &reading : solution.readings)
-    if (reading.quantity == "free_energy")
-      rise = std::max(rise, reading.value - std::exchange(last, reading.value));
-  return rise;
-}
-
 } // namespace
 
-Table report_fields(const Solution &solution, Observer &observer) {
-  const PhaseTimer timer(observer, "fields, with their writing");
-  const Model &model = solution.level->model;
-  FieldReport fields(solution, observer);
-  Table table{"checks", {"time", "mass_defect", "negative_mass", "current_jump"}};
-  if (fields.has_gibbs_state())
-    table.columns.emplace_back("relative_entropy");
-  double jump = 0;
-  for (const Snapshot &snapshot : solution.snapshots)
-    if (snapshot.time > 0 || std::holds_alternative<Formula>(model.problem.start)) {
-      table.rows.push_back(fields.report(snapshot));
-      jump = std::max(jump, snapshot.time > 0 ? table.rows.back()[3] : 0);
-    }
-
+std::string Checks::summary(const Model &model, const Results &results) const {
   std::string line =
       fmt::format("Checks: mass defect {:.1e}, negative mass {:.1e}, jump of n·J {:.1e}",
-                  solution.worst_mass_defect, solution.assessment.worst_negative_mass, jump);
-  if (model.is_gradient_flow && model.is_closed())
-    line += fmt::format(", rise of the free energy {:.1e}", largest_rise_of_free_energy(solution));
-  const auto last = std::ranges::find_if(table.rows.rbegin(), table.rows.rend(),
-                                         [](const auto &row) { return row[0] < infinity; });
-  if (fields.has_gibbs_state() && last != table.rows.rend())
-    line += fmt::format("; relative entropy to the Gibbs state {:.2g} at t = {:g}", last->back(),
-                        last->front());
-  observer.note(line + ".");
-  return table;
+                  mass_defect, negative_mass, current_jump);
+  if (!model.is_gradient_flow || !model.is_closed())
+    return line + ".";
+  double rise = 0;
+  const Estimate *last = nullptr;
+  for (const Estimate &estimate : results.estimates)
+    if (estimate.quantity == "free_energy") {
+      rise = std::max(rise, last ? estimate.value - last->value : 0);
+      last = &estimate;
+    }
+  line += fmt::format(", rise of the free energy {:.1e}", rise);
+  const Estimate *const latest = results.find("free_energy", model.last_finite_time());
+  if (latest && gibbs_free_energy)
+    line +=
+        fmt::format("; relative entropy to the Gibbs state {:.2g} at t = {:g}",
+                    std::max(0.0, latest->value - *gibbs_free_energy) / *model.problem.temperature,
+                    latest->time);
+  return line + ".";
+}
+
+void report_fields(const Solution &solution, Checks &checks, Observer &observer) {
+  const PhaseTimer timer(observer, "fields, with their writing");
+  checks.mass_defect = std::max(checks.mass_defect, solution.worst_mass_defect);
+  checks.negative_mass = std::max(checks.negative_mass, solution.assessment.worst_negative_mass);
+  FieldReport fields(solution, observer);
+  for (const Snapshot &snapshot : solution.snapshots)
+    if (snapshot.time > 0 || std::holds_alternative<Formula>(solution.level->model.problem.start))
+      fields.report(snapshot, checks);
 }
 
 } // namespace rhoflow::conforming

@@ -6,9 +6,18 @@
 
 namespace rhoflow::conforming {
 
-/// Sends the fields at each snapshot to the observer. Returns the table of checks on them: mass
-/// defect, negative mass, jump of n·J across interfaces and, in a closed gradient flow, the
-/// relative entropy to the Gibbs state.
-Table report_fields(const Solution &solution, Observer &observer);
+/// What must hold for any sound solution, whatever its error.
+struct Checks {
+  Table table{"checks", {"time", "mass_defect", "negative_mass", "current_jump"}};
+  double mass_defect = 0;
+  double negative_mass = 0;
+  double current_jump = 0; ///< The integral of |[n·J]| over the interfaces.
+  std::optional<double> gibbs_free_energy;
+
+  std::string summary(const Model &model, const Results &results) const;
+};
+
+/// Sends the fields at each snapshot to the observer, and adds to the checks.
+void report_fields(const Solution &solution, Checks &checks, Observer &observer);
 
 } // namespace rhoflow::conforming

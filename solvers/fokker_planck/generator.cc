@@ -49,7 +49,8 @@ std::vector<double> integrated_exponents(const Space &space, const Coefficients 
 } // namespace
 
 Generator::Generator(const Level &level, double time, Form form)
-    : level(level), time(time), space(level.space_at(time)), coefficients(level, *space, time),
+    : level(level), time(time), space(level.space_at(time)),
+      coefficients(level, *space, time, form),
       cells(space, level.layout, {form == Form::symmetric, is_orthogonal(level.model, *space)}),
       slots(level.layout->n_slots()) {
   level.budget.spend(5000 + 40.0 * space->n_points());
@@ -60,7 +61,8 @@ Generator::Generator(const Level &level, double time, Form form)
 
   std::vector<double> bounds(space->n_cells());
   slots.setZero();
-  space->for_each_cell([&](std::size_t c) { bounds[c] = set_cell(c); });
+  const auto stagnant = is_symmetric() ? std::vector<double>() : stagnation();
+  space->for_each_cell([&](std::size_t c) { bounds[c] = set_cell(c, stagnant); });
   spectral_bound = std::ranges::max(bounds);
   diagonal = Vector::Zero(mass.size());
   level.layout->gather(slots.data(), 0, {diagonal.data(), n_nodes()});
@@ -160,8 +162,24 @@ void Generator::set_walls() {
   }
 }
 
-/// Also leaves the diagonal of the cell's matrix in `slots`.
-double Generator::set_cell(std::size_t cell) {
+std::vector<double> Generator::stagnation() const {
+  std::vector<double> net(n_nodes());
+  std::vector<double> arriving(n_nodes());
+  for (std::size_t c = 0; c < space->n_cells(); ++c)
+    for (unsigned face = 0; face < 2 * space->dim; ++face)
+      for (const auto &[point, area] : space->face_points(c, face)) {
+        const double flow = dot(relative_velocity(point), area);
+        net[space->node_of[point]] += flow;
+        arriving[space->node_of[point]] += std::max(flow, 0.0);
+      }
+  for (std::size_t node = 0; node < n_nodes(); ++node)
+    net[node] = is_fixed[node] || net[node] - outflow[node] <= 1e-6 * arriving[node]
+                    ? 0
+                    : (net[node] - outflow[node]) / arriving[node];
+  return net;
+}
+
+double Generator::set_cell(std::size_t cell, const std::vector<double> &stagnation) {
   const unsigned dim = space->dim;
   const LobattoBasis &basis = *space->basis;
   const std::size_t first = cell * space->n_local;
@@ -196,26 +214,63 @@ double Generator::set_cell(std::size_t cell) {
     bound = std::max(bound, rate);
   }
 
-  for (unsigned d = 0; d < dim; ++d)
+  if (!is_symmetric())
+    stabilize(cell, speed, diffusivity, stagnation);
+  add_diagonal(cell, speed, diffusivity);
+  return bound;
+}
+
+/// Both remedies act only where the flow outruns diffusion on the scale of the nodes.
+void Generator::stabilize(std::size_t cell, const std::vector<Vec> &speed,
+                          std::vector<Vec> &diffusivity, const std::vector<double> &stagnation) {
+  const LobattoBasis &basis = *space->basis;
+  const std::size_t first = cell * space->n_local;
+  const double resolution = basis.degree * basis.degree;
+  for (unsigned d = 0; d < space->dim; ++d)
     for (unsigned index = 0; index < space->n_lines(); ++index) {
       const Line line = space->line(d, index);
-      // Damp the top mode where the flow outruns diffusion, as upwinding would.
+      // Damp the top mode, as upwinding would.
       double excess = 0;
+      for (unsigned i = 0; i < basis.size(); ++i)
+        excess += space->weights[first + line[i]] *
+                  std::max(0.0, std::abs(speed[line[i]][d]) - diffusivity[line[i]][d] * resolution);
+      cells.set_damping(cell, d, index, 2 * basis.degree * excess);
+
+      // A pile that is thinner than the nodes can hold would grow without bound. Widened to just
+      // what they can, it is stable, and still shows that the mesh must be refined.
+      for (const unsigned end : {0U, basis.degree}) {
+        const unsigned q = line[end];
+        const double piling =
+            (end == 0 ? -1 : 1) * speed[q][d] * stagnation[space->node_of[first + q]];
+        const double lacking = 3 * piling / resolution - diffusivity[q][d];
+        for (unsigned i = 0; i < basis.size() && lacking > 0; ++i) {
+          const double added =
+              lacking * std::pow(1 - std::abs(basis.nodes[i] - basis.nodes[end]), basis.degree);
+          cells.metric(cell, line[i], d, d) += space->weights[first + line[i]] * added;
+          diffusivity[line[i]][d] += added;
+        }
+      }
+    }
+}
+
+/// Leaves about the diagonal of the cell's matrix in `slots`.
+void Generator::add_diagonal(std::size_t cell, const std::vector<Vec> &speed,
+                             const std::vector<Vec> &diffusivity) {
+  const LobattoBasis &basis = *space->basis;
+  const double *const weights = &space->weights[cell * space->n_local];
+  for (unsigned d = 0; d < space->dim; ++d)
+    for (unsigned index = 0; index < space->n_lines(); ++index) {
+      const Line line = space->line(d, index);
       for (unsigned i = 0; i < basis.size(); ++i) {
         const unsigned q = line[i];
-        const double weight = space->weights[first + q];
-        const double flow = std::abs(speed[q][d]);
-        excess += weight * std::max(0.0, flow - diffusivity[q][d] * basis.degree * basis.degree);
-        double sum = weight * flow * (is_symmetric() ? std::abs(cells.drift(cell, q, d)) / 2 : 1);
+        double sum =
+            weights[q] * std::abs(speed[q][d] * (is_symmetric() ? cells.drift(cell, q, d) / 2 : 1));
         for (unsigned k = 0; k < basis.size(); ++k)
-          sum += basis.derivative(k, i) * basis.derivative(k, i) * space->weights[first + line[k]] *
+          sum += basis.derivative(k, i) * basis.derivative(k, i) * weights[line[k]] *
                  diffusivity[line[k]][d];
         slots[level.layout->slot(cell, q)] += sum;
       }
-      if (!is_symmetric())
-        cells.set_damping(cell, d, index, 2 * basis.degree * excess);
     }
-  return bound;
 }
 
 void Generator::apply(const Vector &u, Vector &result, const Epilogue &epilogue) const {

@@ -9,14 +9,6 @@ namespace rhoflow::conforming {
 /// A value for each node, then one for each exit.
 using Vector = Eigen::VectorXd;
 
-enum class Form {
-  /// The unknown is ρ. It takes any dynamics, and conserves mass by construction.
-  conservative,
-  /// The unknown is ρ / ground, where ground² is the Gibbs state. It takes gradient flows,
-  /// and any flow on a line with smooth, positive diffusion.
-  symmetric
-};
-
 /// The Fokker-Planck equation at one time, discrete in space: du/dt = -L u, where L is a diagonal
 /// mass matrix's inverse times a weak form A. What the exits have absorbed is part of the state u.
 class Generator {
@@ -88,8 +80,16 @@ private:
   std::vector<double> ground_exponents(const Columns &points) const;
   void set_masses();
   void set_walls();
+  /// For each node, the share of the flow into it that does not leave again, as at a wall or a
+  /// valley's kink.
+  std::vector<double> stagnation() const;
   /// Returns a bound on the cell's eigenvalues.
-  double set_cell(std::size_t cell);
+  double set_cell(std::size_t cell, const std::vector<double> &stagnation);
+  /// `speed` and `diffusivity` are along each reference axis, at each point of the cell.
+  void stabilize(std::size_t cell, const std::vector<Vec> &speed, std::vector<Vec> &diffusivity,
+                 const std::vector<double> &stagnation);
+  void add_diagonal(std::size_t cell, const std::vector<Vec> &speed,
+                    const std::vector<Vec> &diffusivity);
   Vec relative_velocity(std::size_t point) const;
 };
 

@@ -7,9 +7,6 @@
 namespace rhoflow::conforming {
 namespace {
 
-/// A box of reference coordinates.
-using Part = std::array<Interval, 3>;
-
 class CellLoad {
 public:
   CellLoad(const Space &space, const Formula &formula, const Key &key, const LoadSettings &settings)
@@ -19,21 +16,17 @@ public:
   void integrate(std::size_t cell, std::span<double> load) const {
     // Enough parts to home in on a peak, or on a jump that the mesh ignores.
     const std::size_t max_parts = space.dim == 3 ? 400 : 2000;
-    std::deque<Part> parts{{Interval{0, 1}, Interval{0, 1}, Interval{0, 1}}};
+    std::deque<CellPart> parts{{Interval{0, 1}, Interval{0, 1}, Interval{0, 1}}};
     for (std::size_t n_parts = 0; !parts.empty(); parts.pop_front()) {
-      const Part &part = parts.front();
-      std::array<std::vector<double>, 3> coordinates;
-      for (unsigned d = 0; d < space.dim; ++d)
-        for (const double node : rule.nodes)
-          coordinates[d].push_back(part[d].at(node));
+      const CellPart &part = parts.front();
+      const auto coordinates = rule_on_part(rule, part, space.dim);
       const Reach reach = reach_of(cell, part);
       if (reach.ceiling * reach.volume < 1e-3 * settings.negligible)
         continue;
       const MappedLattice lattice(space.mesh, space.mesh.cells[cell], coordinates);
-      std::vector<double> values = integrand(lattice, part);
+      std::vector<double> values = times_volume(sampler(lattice.points, 0)[0], lattice, part);
       if (const auto axis = ++n_parts < max_parts ? axis_to_split(values, reach) : std::nullopt) {
-        parts.emplace_back(part)[*axis].upper = part[*axis].centre();
-        parts.emplace_back(part)[*axis].lower = part[*axis].centre();
+        std::ranges::copy(halves_of(part, *axis), std::back_inserter(parts));
         continue;
       }
       if (settings.factor)
@@ -63,7 +56,7 @@ private:
     Vec lengths; ///< Of each reference axis, in feature sizes.
   };
 
-  Reach reach_of(std::size_t cell, const Part &part) const {
+  Reach reach_of(std::size_t cell, const CellPart &part) const {
     const Cell &whole = space.mesh.cells[cell];
     const Triad tangents =
         space.mesh.map(whole, {part[0].centre(), part[1].centre(), part[2].centre()}).tangents;
@@ -90,20 +83,6 @@ private:
     return reach;
   }
 
-  /// The formula times the volume element, for an integral over the unit cube.
-  std::vector<double> integrand(const MappedLattice &lattice, const Part &part) const {
-    const Samples samples = sampler(lattice.points, 0)[0];
-    std::vector<double> values(lattice.points[0].size());
-    double volume = 0;
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      if (i < lattice.tangents.size())
-        volume = std::abs(lattice.tangents[i].determinant()) * part[0].width() * part[1].width() *
-                 part[2].width();
-      values[i] = samples[i] * volume;
-    }
-    return values;
-  }
-
   std::optional<unsigned> axis_to_split(const std::vector<double> &values,
                                         const Reach &reach) const {
     const double largest =
@@ -112,36 +91,69 @@ private:
     const double unseen = reach.ceiling * reach.volume;
     if (*longest > 1 && unseen > 10 * largest && unseen > settings.negligible)
       return longest - reach.lengths.begin();
-
-    // The rule is exact to twice the degree that it interpolates, so a smooth integrand's error is
-    // about the square of its last Legendre coefficients, times their rate of decay.
-    std::optional<unsigned> worst;
-    double worst_error = settings.negligible;
-    const unsigned n = rule.size();
-    for (unsigned d = 0, stride = 1; d < space.dim; ++d, stride *= n) {
-      double last = 0;
-      double middle = 0;
-      for (unsigned index = 0; index < values.size() / n; ++index) {
-        const double *const line = &values[index % stride + index / stride * stride * n];
-        const auto coefficient = [&](unsigned k) {
-          double sum = 0;
-          for (unsigned i = 0; i < n; ++i)
-            sum += rule.to_legendre(k, i) * line[i * stride];
-          return std::abs(sum);
-        };
-        last += coefficient(n - 1) + coefficient(n - 2);
-        middle += coefficient(n / 2) + coefficient(n / 2 - 1);
-      }
-      const double decay = std::min(1.0, 2 * last / middle);
-      const double error = last * n / values.size() * decay * decay;
-      if (error > worst_error)
-        std::tie(worst, worst_error) = std::pair(d, error);
-    }
-    return worst;
+    const Vec errors = quadrature_errors(rule, values, space.dim);
+    const auto worst = std::ranges::max_element(errors);
+    if (*worst > std::max(settings.negligible, 1e-14 * largest))
+      return worst - errors.begin();
+    return std::nullopt;
   }
 };
 
 } // namespace
+
+std::array<CellPart, 2> halves_of(const CellPart &part, unsigned axis) {
+  std::array halves{part, part};
+  halves[0][axis].upper = halves[1][axis].lower = part[axis].centre();
+  return halves;
+}
+
+std::array<std::vector<double>, 3> rule_on_part(const LobattoBasis &rule, const CellPart &part,
+                                                unsigned dim) {
+  std::array<std::vector<double>, 3> coordinates;
+  for (unsigned d = 0; d < dim; ++d)
+    for (const double node : rule.nodes)
+      coordinates[d].push_back(part[d].at(node));
+  return coordinates;
+}
+
+std::vector<double> times_volume(const Samples &samples, const MappedLattice &lattice,
+                                 const CellPart &part) {
+  std::vector<double> values(lattice.points[0].size());
+  double volume = 0;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (i < lattice.tangents.size())
+      volume = std::abs(lattice.tangents[i].determinant()) * part[0].width() * part[1].width() *
+               part[2].width();
+    values[i] = samples[i] * volume;
+  }
+  return values;
+}
+
+/// The rule is exact to twice the degree that it interpolates, so its error is about the last
+/// Legendre coefficients, after as much decay again as they have seen so far. Slow decay, as at
+/// a kink, is not trusted at all.
+Vec quadrature_errors(const LobattoBasis &rule, std::span<const double> values, unsigned dim) {
+  Vec errors;
+  const unsigned n = rule.size();
+  for (unsigned d = 0, stride = 1; d < dim; ++d, stride *= n) {
+    double last = 0;
+    double middle = 1e-300;
+    for (unsigned index = 0; index < values.size() / n; ++index) {
+      const double *const line = &values[index % stride + index / stride * stride * n];
+      const auto coefficient = [&](unsigned k) {
+        double sum = 0;
+        for (unsigned i = 0; i < n; ++i)
+          sum += rule.to_legendre(k, i) * line[i * stride];
+        return std::abs(sum);
+      };
+      last += coefficient(n - 1) + coefficient(n - 2);
+      middle += coefficient(n / 2) + coefficient(n / 2 - 1);
+    }
+    const double decay = std::min(1.0, 6 * last / middle);
+    errors[d] = last * n / values.size() * decay * decay;
+  }
+  return errors;
+}
 
 std::vector<double> integrate_against_shapes(const Space &space, const Formula &formula,
                                              const Key &key, const LoadSettings &settings) {

@@ -180,7 +180,7 @@ Reading Gauges::average(std::size_t k, const Space &space,
   const double typical = moments[1] > 0 ? moments[2] / moments[1] : largest;
   const bool is_lost = !(moments[1] > level.model.problem.tolerance.value * typical);
   return {level.model.problem.observables.averages[k].name, 0, sum,
-          is_lost ? std::max(typical, std::min(largest, 1.0)) : std::max(own, 1e-4 * typical)};
+          std::fmax(own, std::min(is_lost ? std::max(typical, largest) : 1e-4 * typical, 1.0))};
 }
 
 std::vector<Reading> Gauges::read(const Generator &generator, const Vector &u, double time) {

@@ -1,5 +1,6 @@
 #include "solvers/fokker_planck/model.h"
 
+#include "meshes/interfaces.h"
 #include "solvers/formula/switches.h"
 #include "solvers/numerics/parallel.h"
 #include "solvers/problem/input_error.h"
@@ -154,10 +155,13 @@ Model::Model(const FokkerPlanckProblem &problem)
     }
 
   time_dependent_parts = parts_in_time_alone(in_time, dim);
+  has_diffusion = !std::ranges::all_of(problem.diffusion, [](auto &d) { return d.equals(0); });
   depends_on_time = !time_dependent_parts.empty();
   for (const Formula &entry : problem.diffusion)
     for (const Switch &one : switching_functions(entry))
       diffusion_may_jump |= one.may_jump && one.function.variables().front() < dim;
+  for (const auto &step : Tape(problem.potential).steps)
+    potential_has_roots |= is_root(step.formula);
   has_free_energy = problem.temperature &&
                     std::ranges::all_of(problem.force, [](auto &f) { return f.equals(0); });
   is_gradient_flow =
@@ -166,6 +170,12 @@ Model::Model(const FokkerPlanckProblem &problem)
 }
 
 void Model::require_well_posed_limit() const {
+  if (!has_diffusion && problem.n_eigenvalues > 0)
+    throw InputError(keys::eigenvalues, "decay rates need some diffusion");
+  if (!has_diffusion && problem.mesh)
+    throw InputError(keys::mesh_file, "with no diffusion the domain must be a box");
+  if (!has_diffusion && problem.period && wants_limit() && is_closed())
+    throw InputError(keys::period, "an average over a cycle needs some diffusion");
   if (depends_on_time && problem.n_eigenvalues > 0)
     throw InputError(keys::eigenvalues, "decay rates are defined only when nothing depends on t");
   if (wants_limit() && is_closed() && !problem.period && !settling_time())
@@ -183,6 +193,11 @@ std::vector<Formula> Model::dynamics() const {
 
 std::vector<Formula> Model::all_formulas() const {
   std::vector<Formula> formulas = dynamics();
+  // On a line the mesh starts on the moving kinks, and goes along with them.
+  for (const Formula &formula : dim == 1 && depends_on_time ? dynamics() : std::vector<Formula>())
+    for (const Switch &one : switching_functions(formula))
+      formulas.push_back(Formula::apply(Operation::abs, {one.level_set().substitute(std::array{
+                                                            Formula::variable(0), Formula(0)})}));
   if (const auto *start = std::get_if<Formula>(&problem.start))
     formulas.push_back(*start);
   std::ranges::copy(average_formulas(problem), std::back_inserter(formulas));
@@ -193,6 +208,14 @@ std::vector<double> Model::switch_times(Interval range) const {
   std::vector<double> times;
   for (const Formula &part : time_dependent_parts)
     std::ranges::copy(switch_positions(part, dim, range), std::back_inserter(times));
+  // The density at a probe, which a cycle average integrates, has a kink when one passes by.
+  for (const Point &probe :
+       problem.period &&wants_limit() ? problem.observables.probes : std::vector<Point>())
+    for (const Formula &formula : dynamics())
+      std::ranges::copy(
+          switch_positions(formula.substitute(std::vector<Formula>(probe.begin(), probe.end())),
+                           dim, range),
+          std::back_inserter(times));
   // Mass is absorbed before closing walls meet, and no step may pass that time.
   const Formula width = problem.walls[0].upper.position - problem.walls[0].lower.position;
   std::ranges::copy(switch_positions(Formula::apply(Operation::abs, {width}), dim, range),

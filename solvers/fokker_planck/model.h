@@ -61,8 +61,10 @@ struct Model {
   std::vector<std::string> exit_names;
   std::vector<int> absorbing_walls;
 
+  bool has_diffusion = true;
   bool depends_on_time = false;
   bool diffusion_may_jump = false;
+  bool potential_has_roots = false;
   bool has_free_energy = false;
   /// Whether exp(-f / σ) is in detailed balance.
   bool is_gradient_flow = false;

@@ -15,16 +15,17 @@ double node_polynomial(const Vector &nodes, Eigen::Index skipped, double x) {
 
 } // namespace
 
-RadauStepper::RadauStepper(const Level &level)
-    : level(level), tableau(level.model.problem.tolerance.value < 3e-5 ? 5 : 3) {}
+RadauStepper::RadauStepper(const Level &level, double smoothing_time)
+    : level(level), smoothing_time(smoothing_time),
+      tableau(level.model.problem.tolerance.value < 3e-5 ? 5 : 3) {}
 
 void RadauStepper::factor(const Generators &generators, double size) {
   resolvents.clear();
   factored = generators;
   factored_step = size;
   for (std::size_t i = 0; i < factored.size(); ++i)
-    resolvents.push_back(
-        std::make_unique<Resolvent>(*factored[i], 1 / (size * tableau.triangular(i, i))));
+    resolvents.push_back(std::make_unique<Resolvent>(
+        *factored[i], 1 / (size * tableau.triangular(i, i)), Resolvent::Use::preconditioner));
 }
 
 bool RadauStepper::solve_stages(const Generators &generators, const Vector &start, double size,
@@ -50,7 +51,9 @@ bool RadauStepper::solve_stages(const Generators &generators, const Vector &star
       const Resolvent &resolvent = *resolvents[i];
       const Vector correction = resolvent.generator.masses_of(
           resolvent.solve_roughly(resolvent.shift * resolvent.generator.state_with(residual)));
-      stages.col(i) += correction;
+      // An iterative solve leaves a little mass unaccounted for.
+      stages.col(i) += correction + (residual.sum() - correction.sum()) /
+                                        stages.col(i).lpNorm<1>() * stages.col(i).cwiseAbs();
       update_loss(i);
       change = std::max(change, correction.lpNorm<1>());
     }
@@ -64,16 +67,20 @@ bool RadauStepper::solve_stages(const Generators &generators, const Vector &star
 }
 
 double RadauStepper::error_ratio(const Generator &generator, const Vector &start,
-                                 const Eigen::MatrixXd &stages) const {
+                                 const Eigen::MatrixXd &stages, const Resolvent *filter) const {
   const Eigen::Index n = stages.cols();
   Vector highest = Vector::Zero(start.size());
   for (Eigen::Index i = 0; i < n; ++i)
     highest += (stages.col(i) - start) / node_polynomial(tableau.nodes, i, tableau.nodes[i]);
+  highest = generator.state_with(highest);
+  Vector state = generator.state_with(stages.col(n - 1));
+  for (int pass = 0; pass < 3 && filter != nullptr; ++pass)
+    for (Vector *filtered : {&highest, &state})
+      *filtered = filter->solve_roughly(filter->shift * *filtered);
   // A monic polynomial of degree n reaches 2 / 4^n on the unit interval.
-  const double size = 2 * std::pow(0.25, n) * generator.norm(generator.state_with(highest)) /
-                      generator.norm(generator.state_with(stages.col(n - 1)));
+  const double size = 2 * std::pow(0.25, n) * generator.norm(highest) / generator.norm(state);
   // The term is of order n, the step's error of order 2 n - 1 but for the stiffest modes.
-  return size / (0.3 * std::pow(level.accuracy, 0.7));
+  return size / std::pow(level.accuracy, 0.6);
 }
 
 Eigen::MatrixXd RadauStepper::extrapolate(const Vector &start, const Eigen::MatrixXd &stages,
@@ -98,6 +105,9 @@ void RadauStepper::advance(Vector &masses, Interval span, const StageVisitor &vi
     double size;
   };
   std::optional<Step> last;
+  const double smoothing = std::min(smoothing_time, span.width() / 2);
+  std::shared_ptr<const Generator> filtering;
+  std::optional<Resolvent> filter;
   if (step == 0)
     step = span.width() / 64;
   for (double now = span.lower; now < span.upper;) {
@@ -112,8 +122,13 @@ void RadauStepper::advance(Vector &masses, Interval span, const StageVisitor &vi
           level, std::clamp(now + node * size, span.lower + margin, span.upper - margin),
           Form::conservative));
     generators.front()->absorb(masses);
-    const Eigen::MatrixXd guess = last ? extrapolate(last->start, last->stages, size / last->size)
-                                       : masses.replicate(1, n_stages);
+    if (!filter) {
+      filtering = generators.front();
+      filter.emplace(*filtering, 8 / smoothing, Resolvent::Use::preconditioner);
+    }
+    const Eigen::MatrixXd guess = last && now - last->size > span.lower
+                                      ? extrapolate(last->start, last->stages, size / last->size)
+                                      : masses.replicate(1, n_stages);
     Eigen::MatrixXd stages = guess;
     bool converged = level.space->dim > 1 && std::abs(size / factored_step - 1) < 1e-9 &&
                      solve_stages(generators, masses, size, stages);
@@ -121,7 +136,10 @@ void RadauStepper::advance(Vector &masses, Interval span, const StageVisitor &vi
       factor(generators, size);
       converged = solve_stages(generators, masses, size, stages = guess);
     }
-    const double ratio = converged ? error_ratio(*generators.back(), masses, stages) : infinity;
+    const double ratio = converged
+                             ? error_ratio(*generators.back(), masses, stages,
+                                           now + size < span.lower + smoothing ? &*filter : nullptr)
+                             : infinity;
     const double change = std::clamp(0.85 * std::pow(ratio, -1.0 / n_stages), 0.1, 3.0);
     if (!(ratio <= 1)) {
       step = size * (converged ? std::min(change, 0.7) : 0.3);

@@ -12,7 +12,8 @@ public:
   /// Receives each stage of each step, with its quadrature weight in time.
   using StageVisitor = std::function<void(const Generator &, const Vector &u, double weight)>;
 
-  explicit RadauStepper(const Level &level);
+  /// Errors that diffusion smooths away within `smoothing_time` of a span's start do not count.
+  RadauStepper(const Level &level, double smoothing_time);
 
   /// Advances the masses across a span of time within which the dynamics are smooth.
   void advance(Vector &masses, Interval span, const StageVisitor &visit);
@@ -23,6 +24,7 @@ private:
   using Generators = std::vector<std::shared_ptr<const Generator>>;
 
   const Level &level;
+  double smoothing_time;
   RadauTableau tableau;
   double step = 0;
   /// The factors may stem from an earlier step of the same size.
@@ -35,8 +37,8 @@ private:
   bool solve_stages(const Generators &generators, const Vector &start, double size,
                     Eigen::MatrixXd &stages) const;
   /// The size of the step's highest term in time, over the size allowed.
-  double error_ratio(const Generator &generator, const Vector &start,
-                     const Eigen::MatrixXd &stages) const;
+  double error_ratio(const Generator &generator, const Vector &start, const Eigen::MatrixXd &stages,
+                     const Resolvent *filter) const;
   /// The collocation polynomial's values at the stages of a following step `ratio` times as long.
   Eigen::MatrixXd extrapolate(const Vector &start, const Eigen::MatrixXd &stages,
                               double ratio) const;

@@ -38,9 +38,14 @@ Comparison compare(const Solution &reported, const Solution &other, double safet
   for (std::size_t k = 0; k < reported.readings.size(); ++k) {
     const Reading &reading = reported.readings[k];
     const bool is_conserved = reading.quantity == "mass" && level.model.is_closed();
+    // A late time is a long multiple of a rounded period.
+    const double phase = reading.time < infinity
+                             ? 1e-15 * reading.time / level.model.problem.period.value_or(infinity)
+                             : 0;
     const double share = is_conserved
                              ? (std::abs(reading.value - 1) + 1e-15) / aim.value
-                             : std::max(difference(k), by_chance * worst_at[reading.time]) + shared;
+                             : std::max(difference(k), by_chance * worst_at[reading.time]) +
+                                   shared + phase / aim.value;
     comparison.results.estimates.push_back({reading.quantity, reading.time, reading.value,
                                             share * reading.allowed(aim),
                                             reading.allowed(level.model.problem.tolerance)});
@@ -104,6 +109,7 @@ private:
   double last_n_points = 1;
   unsigned n_adaptations = 0;
   unsigned n_extensions = 0;
+  unsigned n_escapes = 0; ///< Extensions in a row after which the limit still fills the box.
   unsigned n_fruitless = 0;
   bool is_at_limit = false;
   Refined best;
@@ -160,6 +166,8 @@ private:
       const double excess = calibration * solution->assessment.total_excess();
       if (budget.left() < 0)
         return solution;
+      if (solution->assessment.total_leak() > allowed_leak && excess > 5 && mesh.is_grid())
+        adapt(*solution);
       if (extend_box(*solution)) {
         least_excess = infinity;
         continue;
@@ -169,7 +177,7 @@ private:
       // A layer far thinner than its cell looks no better for several rounds. A stall on a coarse
       // mesh is most often the mesh's fault.
       const int patience = excess * tolerance > 1e-5 ? 14 : 3;
-      if ((excess < 5 && !solution->stall) || n_useless > patience || !adapt(*solution))
+      if ((excess < 15 && !solution->stall) || n_useless > patience || !adapt(*solution))
         return solution;
     }
   }
@@ -193,7 +201,8 @@ private:
     const double blame = total < 3 ? 300.0 / excess.size() : 0;
     for (Vec &cell_excess : excess)
       cell_excess = calibration * cell_excess + Vec(blame, blame, blame);
-    const double order = 2 * solution.level->space->basis->degree;
+    const double order =
+        solution.level->has_unfitted_interfaces ? 3 : 2 * solution.level->space->basis->degree;
     return change_mesh(
         [&](FittedMesh &changed) { changed.adapt(excess, order, n_adaptations++ < 3); });
   }
@@ -202,7 +211,8 @@ private:
     const Assessment &assessment = solution.assessment;
     if (!(assessment.total_leak() > allowed_leak))
       return false;
-    if (++n_extensions > 24 && solution.limit_leak * tolerance > 1e-3)
+    n_escapes = solution.limit_leak * tolerance > 1e-2 ? n_escapes + 1 : 0;
+    if (n_escapes > 9)
       throw InputError(
           keys::output_times,
           model.is_closed()
@@ -210,7 +220,7 @@ private:
                 "spreading however far the domain is extended; remove inf, or add walls"
               : "the mean exit time is infinite, because mass wanders off instead of "
                 "being absorbed; remove inf, or add a wall");
-    if (n_extensions > 32) {
+    if (++n_extensions > 32) {
       is_at_limit = true;
       return false;
     }
@@ -220,14 +230,17 @@ private:
       if (const double leak = assessment.leak[side]; leak > 0.1 * allowed_leak) {
         const double fallen = std::max(1.0, -std::log(leak * tolerance));
         const double needed = std::log(leak / (0.02 * allowed_leak));
-        widths[side] = std::clamp(0.5 * needed / fallen, 0.08, n_extensions > 3 ? 2.0 : 0.7);
+        widths[side] = std::clamp(0.5 * needed / fallen, 0.08, n_extensions > 3 ? 3.0 : 0.7);
       }
     return change_mesh([&](FittedMesh &changed) { changed.extend(widths); });
   }
 
   double record(const SolutionPointer &coarse, const SolutionPointer &fine) {
     // Slow convergence makes the difference a smaller part of the error.
-    const double safety = fine->level->has_unfitted_interfaces ? 3 : 1;
+    const double gain = std::sqrt(
+        std::min(0.64, fine->assessment.total_excess() / coarse->assessment.total_excess()));
+    const double safety =
+        std::max(gain / (1 - gain), fine->level->has_unfitted_interfaces ? 3.0 : 1.0);
     const SolutionPointer &reported = fixed.degree ? coarse : fine;
     Comparison comparison =
         fixed.degree ? compare(*coarse, *fine, 1.5 * safety) : compare(*fine, *coarse, safety);
@@ -296,10 +309,11 @@ private:
 
 unsigned first_degree(const Model &model, bool is_grid) {
   const double digits = -std::log10(std::max(model.problem.tolerance.value, least_tolerance));
-  const double extra = std::array{2.0, 1.0, 0.0}[model.dim - 1] - (is_grid ? 0 : 2);
+  const double extra =
+      std::array{2.0, 1.0, 0.0}[model.dim - 1] - (is_grid || model.dim == 3 ? 0 : 1);
   const double highest = std::array{12.0, 10.0, 8.0}[model.dim - 1];
   return model.problem.discretization.degree.value_or(
-      std::lround(std::clamp(digits + extra, is_grid ? 5.0 : 3.0, highest)));
+      std::lround(std::clamp(digits + extra, is_grid ? 5.0 : 4.0, highest)));
 }
 
 Refined refine_to_tolerance(const Model &model, const Task &task, FittedMesh mesh, Budget &budget,

@@ -51,8 +51,13 @@ Condensation factorize(const Generator &generator, double shift, bool transposed
           is_definite};
 }
 
-Resolvent::Resolvent(const Generator &generator, double shift)
-    : generator(generator), shift(shift) {
+Resolvent::Resolvent(const Generator &generator, double shift, Use use)
+    : generator(generator), shift(shift),
+      reduction(use == Use::solver ? std::clamp(0.01 * generator.level.accuracy, 1e-14, 1e-11)
+                                   : 0.01) {
+  if (generator.space->dim == 3 && use == Use::preconditioner &&
+      generator.spectral_bound < 1e4 * shift)
+    return;
   const double work = factorization_work(generator);
   if (work < infinity && (generator.space->dim < 3 || work < iterative_work(generator, shift)))
     factors.emplace(factorize(generator, shift));
@@ -83,8 +88,7 @@ Vector Resolvent::solve_nodes(const Vector &r) const {
     });
   };
   x.array() *= scale.array();
-  solve_iteratively(multiply, generator.is_symmetric() && shift > 0,
-                    std::min(1e-11, generator.level.accuracy), {x.data(), n});
+  solve_iteratively(multiply, generator.is_symmetric() && shift > 0, reduction, {x.data(), n});
   return x.cwiseProduct(scale);
 }
 
@@ -104,10 +108,14 @@ Vector Resolvent::solve(const Vector &r) const {
   Vector x = solve_nodes(r);
   // The assembled matrix leaks mass at the rate of its round-off, which would swamp slow rates.
   // Applied cell by cell, as the divergence of a flux, L does not.
+  const bool may_leak =
+      factors && generator.spectral_bound > 1e6 * shift && n_needless_refinements < 2;
   double last_change = infinity;
-  for (int step = 0; step < 12 && factors && generator.spectral_bound > 1e6 * shift; ++step) {
+  for (int step = 0; step < 12 && may_leak; ++step) {
     const Vector correction = solve_nodes(r - shift * x - generator * x);
     const double change = generator.norm(correction) / generator.norm(x);
+    n_needless_refinements +=
+        step == 0 && change < std::min(1e-3 * generator.level.accuracy, 1e-12) ? 1 : 0;
     if (!(change < 0.7 * last_change))
       break;
     x += correction;

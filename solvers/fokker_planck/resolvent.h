@@ -8,8 +8,13 @@ namespace rhoflow::conforming {
 /// memory grows only with the unknowns.
 class Resolvent {
 public:
+  enum class Use {
+    solver,
+    preconditioner ///< For a few solves, of which two digits will do.
+  };
+
   /// A shift of zero needs exits, whose entries of x are then the mass that they absorb.
-  Resolvent(const Generator &generator, double shift);
+  Resolvent(const Generator &generator, double shift, Use use = Use::solver);
 
   /// Accurate even if the shift is tiny, as long as it is not lost in the round-off of L.
   Vector solve(const Vector &r) const;
@@ -20,7 +25,9 @@ public:
   const double shift;
 
 private:
+  double reduction; ///< Of the residual, by an iterative solve.
   std::optional<Condensation> factors;
+  mutable int n_needless_refinements = 0;
 
   Vector solve_nodes(const Vector &r) const;
   void complete_exits(const Vector &r, Vector &x) const;

@@ -4,24 +4,11 @@
 #include "solvers/problem/input_error.h"
 
 namespace rhoflow::conforming {
-namespace {
-
-std::array<double, 4> with_time(const Vec &x, unsigned dim, double time) {
-  std::array<double, 4> point{x[0], x[1], x[2], 0};
-  point[dim] = time;
-  return point;
-}
-
-} // namespace
 
 Scout::Scout(const Model &model, const Start &start)
-    : model(model), start(start), centre(start.centre()),
-      depth(6.5 - std::log(std::max(model.problem.tolerance.value, 1e-13))) {
+    : model(model), start(start), dynamics(model.problem), centre(start.centre()),
+      depth(8 - std::log(std::max(model.problem.tolerance.value, 1e-13))) {
   const FokkerPlanckProblem &problem = model.problem;
-  for (unsigned d = 0; d < model.dim; ++d)
-    drift.emplace_back(problem.force[d] - problem.potential.derivative(d));
-  for (const Formula &entry : problem.diffusion)
-    diffusion.emplace_back(entry);
   const int n_times = model.depends_on_time ? 7 : 1;
   for (int k = 0; k < n_times; ++k)
     sample_times.push_back(problem.period.value_or(model.last_finite_time()) * k / 6.3);
@@ -45,6 +32,8 @@ Scout::Scout(const Model &model, const Start &start)
                          nearest_wall * nearest_wall / (2 * diffusivity)});
   if (!(watch_time > 0 && watch_time < infinity))
     watch_time = first > 0 && first < infinity ? first / 64 : 1;
+  if (!model.is_gradient_flow)
+    course = plot_course(model, start, watch_time / 10);
 }
 
 double Scout::typical_diffusion() const {
@@ -60,16 +49,14 @@ double Scout::typical_diffusion() const {
 std::pair<double, double> Scout::push(const Vec &x, const Vec &direction) const {
   std::pair greatest{-infinity, 0.0};
   for (const double time : sample_times) {
-    const auto point = with_time(x, model.dim, time);
     double speed = 0;
     double diffusivity = 0;
     for (unsigned i = 0; i < model.dim; ++i)
       for (unsigned j = 0; j < model.dim && direction[i] != 0; ++j) {
-        speed += i == j ? direction[i] * drift[i](point) : 0;
-        diffusivity += direction[i] * direction[j] * diffusion[i * model.dim + j](point);
+        speed += i == j ? direction[i] * dynamics.drift(x, time, i) : 0;
+        diffusivity += direction[i] * direction[j] * dynamics.diffusion(x, time, i, j);
       }
-    greatest = {std::max(greatest.first, std::isnan(speed) ? 0 : speed),
-                std::max(greatest.second, diffusivity)};
+    greatest = {std::max(greatest.first, speed), std::max(greatest.second, diffusivity)};
   }
   return greatest;
 }
@@ -105,7 +92,41 @@ double Scout::reach(const Vec &axis, const Vec &way, double room) const {
   return std::max(reached * 1.05, 0.5 * scale);
 }
 
-Box Scout::working_box(const Triad &axes, double least_width) const {
+/// A flow that turns, or that passes noise from one variable to another, carries the density where
+/// no ray from the start points.
+void Scout::include_course(const Triad &axes, Box &box) const {
+  for (unsigned d = 0; d < model.dim && model.dim > 1; ++d) {
+    const double ray_margin = push(centre, axes[d]).second > 0 ? box[d].width() / 2 : infinity;
+    for (const Waypoint &waypoint : course) {
+      const double margin = std::min(ray_margin, std::sqrt(2 * depth) * waypoint.spread(axes[d]));
+      for (const double side : {-margin, margin})
+        box[d].include(std::clamp(dot(axes[d], waypoint.mean) + side, model.domain[d].lower,
+                                  model.domain[d].upper));
+    }
+  }
+}
+
+CellDemand Scout::first_demand(const Triad &axes, unsigned axis, Interval range, unsigned degree,
+                               double growth) const {
+  const auto [mean, spread] = start.moments(axes[axis]);
+  std::vector<std::pair<double, double>> peaks; // (place, width)
+  if (const double width =
+          std::hypot(spread, std::sqrt(2 * push(centre, axes[axis]).second * watch_time));
+      width > 0)
+    peaks.emplace_back(mean, width);
+  for (const Waypoint &waypoint : course)
+    if (const double width = waypoint.thickness(axes.dual()[axis]);
+        waypoint.time >= watch_time && width > 0)
+      peaks.emplace_back(dot(axes[axis], waypoint.mean), std::max(width, 1e-3 * range.width()));
+  return demand_for_size(range, [&](double x) {
+    double size = range.width() / 4;
+    for (const auto &[place, width] : peaks)
+      size = std::min(size, std::hypot(0.35 * degree * width, growth * (x - place)));
+    return size;
+  });
+}
+
+Box Scout::working_box(const Triad &axes, double least_width, bool seeks_wells) const {
   const Triad ways = axes.dual();
   const bool is_moving = model.dim == 1 && model.depends_on_time;
   Box box;
@@ -116,9 +137,11 @@ Box Scout::working_box(const Triad &axes, double least_width) const {
     const double above = reach(axes[d], ways[d], side.upper - middle);
     box.push_back({std::max(middle - below, side.lower), std::min(middle + above, side.upper)});
   }
+  include_course(axes, box);
   const bool is_long = model.wants_limit() || model.last_finite_time() > 1000 * watch_time;
-  if (model.is_gradient_flow && (is_long || model.problem.n_eigenvalues > 0)) {
-    if (const auto wells = box_of_wells(model, axes, box, depth))
+  if (seeks_wells && model.is_gradient_flow && (is_long || model.problem.n_eigenvalues > 0)) {
+    if (const auto wells =
+            box_of_wells(model, axes, box, depth * (model.problem.n_eigenvalues > 0 ? 1.25 : 1)))
       for (unsigned d = 0; d < model.dim; ++d) {
         box[d].include((*wells)[d].lower);
         box[d].include((*wells)[d].upper);
@@ -147,7 +170,7 @@ Box Scout::working_box(const Triad &axes, double least_width) const {
 
 BoxPlan Scout::plan(unsigned degree, double least_width) const {
   BoxPlan plan{model.domain, model.periodic, {}, {}};
-  Box box = working_box(plan.axes, least_width);
+  Box box = working_box(plan.axes, least_width, true);
   std::array<bool, 3> has_walls{};
   for (unsigned d = 0; d < model.dim; ++d)
     has_walls[d] = std::isfinite(model.domain[d].lower) || std::isfinite(model.domain[d].upper);
@@ -155,23 +178,14 @@ BoxPlan Scout::plan(unsigned degree, double least_width) const {
     plan.axes =
         axes_along(find_interfaces(model.all_formulas(), {}, box).planes, model.dim, has_walls);
     if (plan.axes != Triad())
-      box = working_box(plan.axes, least_width);
+      box = working_box(plan.axes, least_width, true);
   }
 
   const auto &cells = model.problem.discretization.cells;
-  for (unsigned d = 0; d < model.dim; ++d) {
-    if (!cells.empty()) {
-      plan.demands.push_back({{box[d].lower, box[d].upper}, {1.0 * cells[d]}});
-      continue;
-    }
-    const auto [mean, spread] = start.moments(plan.axes[d]);
-    const double width =
-        std::hypot(spread, std::sqrt(2 * push(centre, plan.axes[d]).second * watch_time));
-    const double finest = std::max(0.35 * degree * width, width > 0 ? 0 : 0.05 * box[d].width());
-    plan.demands.push_back(demand_for_size(box[d], [&, mean = mean](double x) {
-      return std::min(box[d].width() / 4, std::hypot(finest, 0.6 * (x - mean)));
-    }));
-  }
+  for (unsigned d = 0; d < model.dim; ++d)
+    plan.demands.push_back(
+        cells.empty() ? first_demand(plan.axes, d, box[d], degree, least_width > 0 ? 1.2 : 0.6)
+                      : CellDemand{{box[d].lower, box[d].upper}, {1.0 * cells[d]}});
   if (const auto *point = std::get_if<Point>(&model.problem.start); point && cells.empty())
     plan.wishes.emplace_back(*point);
   if (const auto &probes = model.problem.observables.probes; probes.size() <= 4 && cells.empty())

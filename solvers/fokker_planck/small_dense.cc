@@ -60,11 +60,15 @@ RadauTableau::RadauTableau(unsigned n_stages) : nodes(n_stages) {
 }
 
 EigenPairs eigen_pairs(const MatrixXd &matrix, bool is_symmetric) {
+  if (matrix.size() == 0)
+    return {};
   if (is_symmetric) {
     const Eigen::SelfAdjointEigenSolver<MatrixXd> solver(matrix);
     return {solver.eigenvalues(), solver.eigenvectors()};
   }
   const Eigen::EigenSolver<MatrixXd> solver(matrix);
+  if (solver.info() != Eigen::Success)
+    return {};
   return {solver.eigenvalues(), solver.eigenvectors()};
 }
 

@@ -22,6 +22,7 @@ struct EigenPairs {
   Eigen::MatrixXcd vectors; ///< Of norm 1.
 };
 
+/// Empty if the iteration fails.
 EigenPairs eigen_pairs(const Eigen::MatrixXd &matrix, bool is_symmetric);
 Eigen::VectorXd least_squares(const Eigen::MatrixXd &matrix, const Eigen::VectorXd &target);
 

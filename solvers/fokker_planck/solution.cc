@@ -11,18 +11,24 @@ namespace {
 /// The limit of `u` in a closed system, by inverse iteration on residuals in flux form. Also
 /// estimates the time that it takes to get there.
 std::pair<Vector, double> stationary_state(const Generator &generator, const Vector &start) {
-  const Resolvent resolvent(generator, 1e-14 * generator.diagonal.mean());
+  const Resolvent resolvent(generator,
+                            1e-12 * generator.diagonal.head(generator.n_nodes()).minCoeff());
   Vector u = start;
   double last_change = infinity;
-  for (int iteration = 0; iteration < 60; ++iteration) {
+  for (int iteration = 0;; ++iteration) {
     Vector next = u - resolvent.solve_roughly(generator * u);
     next /= generator.unit_mass.dot(next);
     const double change = generator.masses_of(next - u).lpNorm<1>();
     u = next;
     if (!std::isfinite(change))
       throw Stalled("a linear system is singular");
-    if (change < 0.01 * generator.level.accuracy || (change > 0.9 * last_change && iteration > 3))
+    if (change < 0.01 * generator.level.accuracy)
       break;
+    if (change > 0.9 * last_change && iteration > 3) {
+      if (change > std::max(generator.level.accuracy, 1e-12))
+        throw Stalled("the approach to the stationary state is too slow for double precision");
+      break;
+    }
     last_change = change;
   }
   // The response to shifting mass across the domain is dominated by the slowest mode.
@@ -253,12 +259,21 @@ private:
                      });
     std::ranges::copy(sums, std::back_inserter(solution.readings));
     const Generator &flow = generator(Form::conservative);
+    // On a mesh that moves, the mean at a node is not that at a place.
+    if (level.motion)
+      std::tie(mean, current) = std::pair(masses, Columns());
     solution.assessment.add_density(flow, flow.state_with(mean),
                                     {1, 1, gauges.probes(*flow.space), true});
     keep({infinity, 0, mean, current});
   }
 
   void find_modes() {
+    // On a mesh that is far too coarse for the density, the search would chase spurious modes.
+    if (solution.assessment.total_excess() *
+                std::max(model.problem.tolerance.value, least_tolerance) >
+            0.1 &&
+        model.problem.discretization.cells.empty())
+      throw Stalled("the mesh is too coarse for the eigenvalues");
     const double edge = task.continuum.edge;
     const bool is_line = model.dim == 1 && edge < infinity && !model.diffusion_may_jump;
     solution.mode_form = model.is_gradient_flow || is_line ? Form::symmetric : Form::conservative;

@@ -2,6 +2,7 @@
 
 #include "solvers/fokker_planck/fields.h"
 #include "solvers/fokker_planck/refinement.h"
+#include "solvers/fokker_planck/transport.h"
 #include "solvers/formula/switches.h"
 #include "solvers/problem/input_error.h"
 
@@ -41,17 +42,22 @@ void settle_continuum(const Model &model, const Scout &scout, Task task, Results
                       std::size_t n_found, Observer &observer) {
   const double edge = task.continuum.edge;
   if (edge > 0) {
+    FokkerPlanckProblem rest = model.problem;
+    rest.n_eigenvalues -= n_found;
+    const Model narrowed(rest);
     task.continuum.is_approached = true;
     task.wants_densities = false;
     const double tolerance = std::max(model.problem.tolerance.value, least_tolerance);
     const double width = 40 * std::sqrt(scout.typical_diffusion() / (tolerance * edge));
     Budget budget(work_limit);
-    const Refined wide = refine_to_tolerance(model, task, first_mesh(model, scout, width, observer),
-                                             budget, observer);
+    const Refined wide = refine_to_tolerance(
+        narrowed, task, first_mesh(model, scout, width, observer), budget, observer);
     const auto first = results.estimates.end() - model.problem.n_eigenvalues;
-    if (wide.has_estimates) {
-      std::ranges::copy(wide.results.estimates, first);
-      n_found = wide.solution->modes.size();
+    for (std::size_t k = 0; wide.has_estimates && k < wide.solution->modes.size(); ++k) {
+      Estimate &estimate = first[n_found++];
+      estimate.value = wide.results.estimates[k].value;
+      estimate.error = wide.results.estimates[k].error;
+      estimate.allowed = wide.results.estimates[k].allowed;
     }
     for (Estimate &estimate : std::span(first + n_found, results.estimates.end()))
       estimate.error = edge * (wide.has_estimates ? 0.5 * tolerance : 0.1);
@@ -64,41 +70,116 @@ void settle_continuum(const Model &model, const Scout &scout, Task task, Results
         n_found + 1 < model.problem.n_eigenvalues ? ", like the later ones," : ""));
 }
 
-/// After a stall with no error estimate, solves for the output times that were reached.
-Results solve_reached_part(FokkerPlanckProblem problem, const Refined &stalled,
-                           Observer &observer) {
-  const auto &readings = stalled.solution->readings;
-  const std::size_t n_asked = problem.output_times.size() + problem.n_eigenvalues;
-  std::erase_if(problem.output_times,
-                [&](double t) { return readings.empty() || t > readings.back().time; });
-  problem.n_eigenvalues = 0;
-  Results results;
-  if (!problem.output_times.empty() && problem.output_times.size() < n_asked)
-    results = solve_fokker_planck(problem, observer);
-  results.shortfall = stalled.results.shortfall;
-  return results;
-}
-
-Results solve_conforming(const Model &model, Observer &observer) {
+/// Solves for some of the output times, on a box and a mesh of their own.
+Results solve_part(FokkerPlanckProblem problem, Checks &checks, Observer &observer) {
   std::optional<PhaseTimer> timer(std::in_place, observer, "meshing");
+  const Model model(problem);
   const Start start(model);
   const Scout scout(model, start);
-  const unsigned n_eigenvalues = model.problem.n_eigenvalues;
+  const unsigned n_eigenvalues = problem.n_eigenvalues;
   const Task task{start, scout.watch_time, {n_eigenvalues > 0 ? continuum_edge(model) : infinity}};
   timer.reset();
 
   Budget budget(work_limit);
   Refined refined =
       refine_to_tolerance(model, task, first_mesh(model, scout, 0, observer), budget, observer);
-  if (!refined.has_estimates)
-    return solve_reached_part(model.problem, refined, observer);
   const Solution &solution = *refined.solution;
-  observer.note("Mesh: " + refined.mesh_summary + ".");
+  if (!refined.has_estimates) {
+    // The times before the stall may still be within reach.
+    const std::size_t n_asked = problem.output_times.size() + n_eigenvalues;
+    const double reached = solution.readings.empty() ? -1 : solution.readings.back().time;
+    std::erase_if(problem.output_times, [&](double time) { return time > reached; });
+    problem.n_eigenvalues = 0;
+    const bool is_fewer = !problem.output_times.empty() && problem.output_times.size() < n_asked;
+    Results results = is_fewer ? solve_part(problem, checks, observer) : Results();
+    results.shortfall = refined.results.shortfall;
+    return results;
+  }
+  observer.note(
+      fmt::format("Mesh up to t = {:g}: {}.", problem.output_times.back(), refined.mesh_summary));
   if (solution.modes.size() < n_eigenvalues)
     settle_continuum(model, scout, task, refined.results, solution.modes.size(), observer);
   budget = Budget(infinity);
-  refined.results.tables.push_back(report_fields(solution, observer));
+  report_fields(solution, checks, observer);
   return refined.results;
+}
+
+/// Splits the output times where the density has spread so far that one mesh for all of them would
+/// be large, and its far cells would turn round-off into errors of the early averages.
+std::vector<FokkerPlanckProblem> parts_in_time(const Model &model) {
+  const FokkerPlanckProblem &whole = model.problem;
+  const Start start(model);
+  const auto box_at = [&](double time) {
+    FokkerPlanckProblem until = whole;
+    until.output_times = {time};
+    until.n_eigenvalues = 0;
+    const Model shorter(until);
+    return Scout(shorter, start).working_box({}, 0, false);
+  };
+  const double widest_ratio = std::array{30, 10, 5}[model.dim - 1];
+  FokkerPlanckProblem blank = whole;
+  blank.output_times.clear();
+  blank.n_eigenvalues = 0;
+  std::vector<FokkerPlanckProblem> parts{blank};
+  Box first_box;
+  for (double last_tried = -1; const double time : whole.output_times) {
+    const bool is_free = !whole.mesh && whole.discretization.cells.empty();
+    if (is_free && time > 4 * last_tried &&
+        (time > 0 || std::holds_alternative<Formula>(whole.start))) {
+      last_tried = time;
+      const Box box = box_at(time);
+      const auto is_far_wider = [&](const Interval &now, const Interval &then) {
+        return now.width() > widest_ratio * then.width();
+      };
+      if (!first_box.empty() && !std::ranges::equal(box, first_box, std::not_fn(is_far_wider)))
+        parts.push_back(blank);
+      if (first_box.empty() || parts.back().output_times.empty())
+        first_box = box;
+    }
+    parts.back().output_times.push_back(time);
+  }
+  parts.back().n_eigenvalues = whole.n_eigenvalues;
+  return parts;
+}
+
+/// Where the stationary state was not asked for, three digits of it will do.
+std::optional<double> gibbs_free_energy(const Model &model, Results results) {
+  if (model.is_gradient_flow && model.is_closed() && !model.wants_limit()) {
+    FokkerPlanckProblem limit = model.problem;
+    limit.output_times = {infinity};
+    limit.observables = {};
+    limit.discretization = {};
+    limit.n_eigenvalues = 0;
+    limit.tolerance.value = 1e-3;
+    Checks unused;
+    Observer silent;
+    try {
+      results = solve_part(limit, unused, silent);
+    } catch (const std::runtime_error &) {
+      return std::nullopt; // There is no Gibbs state, or none within reach.
+    }
+  }
+  const Estimate *const found = results.find("free_energy", infinity);
+  return found ? std::optional(found->value) : std::nullopt;
+}
+
+Results solve_conforming(const Model &model, Observer &observer) {
+  std::optional<PhaseTimer> timer(std::in_place, observer, "meshing");
+  const auto parts = parts_in_time(model);
+  timer.reset();
+  Results results;
+  Checks checks;
+  for (const FokkerPlanckProblem &part : parts) {
+    const Results own = solve_part(part, checks, observer);
+    results.estimates.insert(results.estimates.end(), own.estimates.begin(), own.estimates.end());
+    results.shortfall = results.shortfall ? results.shortfall : own.shortfall;
+  }
+  if (!checks.table.rows.empty()) {
+    checks.gibbs_free_energy = gibbs_free_energy(model, results);
+    observer.note(checks.summary(model, results));
+    results.tables.push_back(checks.table);
+  }
+  return results;
 }
 
 void require_continuous_potential(const Model &model, Box box) {
@@ -138,14 +219,17 @@ void require_stated_period(const Model &model, const Box &box) {
 
 Results solve_fokker_planck(const FokkerPlanckProblem &problem, Observer &observer) {
   const Model model(problem);
-  return blaming_geometry(problem, [&] { return solve_conforming(model, observer); });
+  return blaming_geometry(problem, [&] {
+    return model.has_diffusion ? solve_conforming(model, observer)
+                               : solve_transport(model, observer);
+  });
 }
 
 FokkerPlanckSurvey survey_fokker_planck(const FokkerPlanckProblem &problem) {
   const Model model(problem);
   const Start start(model);
   FokkerPlanckSurvey survey;
-  survey.box = problem.mesh ? model.domain : Scout(model, start).working_box({}, 0);
+  survey.box = problem.mesh ? model.domain : Scout(model, start).working_box({}, 0, true);
   require_continuous_potential(model, survey.box);
   require_stated_period(model, survey.box);
   if (problem.mesh) {

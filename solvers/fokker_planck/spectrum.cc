@@ -28,6 +28,7 @@ public:
       Vector start(generator.mass.size());
       for (double &value : start)
         value = std::uniform_real_distribution(-1.0, 1.0)(random);
+      arnoldi.confine(start);
       arnoldi.add_start(arnoldi.image(start));
     }
   }
@@ -65,7 +66,7 @@ private:
       const double residual =
           std::hypot((remainder * real).norm(), (remainder * imaginary).norm()) /
           std::abs(values[k]);
-      const double error = generator.is_symmetric() ? 1e3 * residual * residual : residual;
+      const double error = generator.is_symmetric() ? 30 * residual * residual : residual;
       const double allowed = generator.level.accuracy * std::max(std::abs(1.0 - values[k]), 1e-3);
       found.push_back({resolvent.shift * (1.0 / values[k] - 1.0),
                        values[k].imag() < 0 ? imaginary : real, error <= std::max(allowed, 1e-14)});
@@ -174,7 +175,9 @@ double edge_on_line(const Model &model, double radius) {
 std::vector<Mode> slowest_modes(const Generator &generator, unsigned count, double pace,
                                 const Continuum &continuum) {
   const double edge = continuum.edge;
-  auto modes = modes_below(generator, count, std::min(pace, 0.1 * edge), 0.9 * edge);
+  auto modes = continuum.is_approached
+                   ? std::vector<Mode>()
+                   : modes_below(generator, count, std::min(0.3 * pace, 0.1 * edge), 0.9 * edge);
   // The modes of the truncated continuum crowd the edge. Shifts that close in on it set those just
   // below apart from them.
   const double closest = 0.3 * generator.level.model.problem.tolerance.value;

@@ -11,7 +11,7 @@ struct Mode {
 
 struct Continuum {
   double edge = infinity;
-  /// Whether to look for rates within a tenth of the edge, which takes a very wide box.
+  /// Whether to look only for rates within a tenth of the edge, which takes a very wide box.
   bool is_approached = false;
 };
 

@@ -70,6 +70,10 @@ Vec Start::centre() const {
   return mean;
 }
 
+double Start::peak() const {
+  return std::ranges::max(cover.pieces, {}, &Piece::centre_value).centre_value;
+}
+
 Vector Start::state(const Generator &generator) const {
   const Space &space = *generator.space;
   std::vector<double> load(space.n_points());

@@ -16,6 +16,8 @@ public:
   /// The range of `axis` · x that holds all but a negligible share of the mass.
   Interval hull(const Vec &axis) const;
   Vec centre() const;
+  /// About the formula's greatest value.
+  double peak() const;
 
   /// The start projected onto a generator's space, with mass 1. A mesh needs only resolve what the
   /// start spreads into, and not the start itself.

@@ -14,7 +14,7 @@ std::vector<double> watch_times(double first, double last) {
 }
 
 Timeline::Timeline(const Level &level, double watch_time, Watcher watch)
-    : level(level), watch_time(watch_time), watch(std::move(watch)), stepper(level) {}
+    : level(level), watch_time(watch_time), watch(std::move(watch)), stepper(level, watch_time) {}
 
 void Timeline::cross_smooth_span(Vector &masses, Interval span,
                                  const RadauStepper::StageVisitor &integrand) {
@@ -83,7 +83,8 @@ void Timeline::advance(Vector &masses, Interval span, const RadauStepper::StageV
 Vector Timeline::periodic_state(Vector masses) {
   constexpr std::size_t memory = 12;
   std::deque<std::pair<Vector, Vector>> history; // (image, residual)
-  for (int iteration = 0; iteration < 200; ++iteration) {
+  double least_update = infinity;
+  for (int iteration = 0, n_idle = 0; iteration < 100; ++iteration) {
     Vector image = masses;
     advance(image, {0, *level.model.problem.period});
     const Vector residual = image - masses;
@@ -95,8 +96,11 @@ Vector Timeline::periodic_state(Vector masses) {
     }
     const Vector next =
         history.empty() ? image : Vector(image - images * least_squares(residuals, residual));
-    if ((next - masses).lpNorm<1>() < 3 * level.accuracy &&
-        (iteration > 1 || residual.isZero(1e-17)))
+    // Adaptive steps make the map a little noisy, so the updates may level off above the aim.
+    const double update = (next - masses).lpNorm<1>();
+    n_idle = update < 0.5 * least_update ? 0 : n_idle + 1;
+    least_update = std::min(least_update, update);
+    if (iteration > 1 && update < level.accuracy * std::min(3 * std::pow(2.0, n_idle), 1000.0))
       return image;
     masses = next;
     // The first map only smooths the start.

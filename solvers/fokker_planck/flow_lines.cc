@@ -1,0 +1,274 @@
+#include "solvers/fokker_planck/flow_lines.h"
+
+#include "solvers/formula/switches.h"
+#include "solvers/numerics/parallel.h"
+
+namespace rhoflow::conforming {
+namespace {
+
+/// A position, then the integral of the divergence.
+struct State {
+  Vec position;
+  double log_expansion = 0;
+};
+
+/// `function`'s signed distance from its zeros, in units of `width`.
+Formula distance(const Formula &function, unsigned dim, double width) {
+  Formula square = 1e-280;
+  for (unsigned d = 0; d < dim; ++d)
+    square = square + function.derivative(d) * function.derivative(d);
+  return function / (width * Formula::apply(Operation::sqrt, {square}));
+}
+
+Formula with_ramps(const Formula &formula, unsigned dim, double width) {
+  using enum Operation;
+  const auto ramp = [&](const Formula &function) {
+    return Formula::apply(max, {-1, Formula::apply(min, {1, distance(function, dim, width)})});
+  };
+  return Tape(formula).fold<Formula>([&](const Formula &part, const Formula &a, const Formula &b,
+                                         const Formula &c) {
+    const auto is_comparison = [](Operation kind) { return kind == less || kind == less_equal; };
+    if (part.operands().empty() || part.variables().front() == dim)
+      return part;
+    if (part.operation() == sign)
+      return ramp(a);
+    if (is_comparison(part.operation()))
+      return (1 + ramp(b - a)) / 2;
+    if (part.operation() == select && is_comparison(part.operands()[0].operation()))
+      return a * b + (1 - a) * c;
+    return part.with_operands(a, b, c);
+  });
+}
+
+int zone(double event) {
+  return event > 1 ? 1 : (event < -1 ? -1 : 0);
+}
+
+} // namespace
+
+/// Lines that take their steps together, each of its own size, by extrapolating the linearly
+/// implicit Euler method.
+class FlowTracer::Bundle {
+public:
+  Bundle(const FlowTracer &tracer, std::span<FlowLine> lines, const Columns &starts,
+         std::size_t first, double start_time, std::span<const double> times)
+      : tracer(tracer), dim(tracer.model.dim), times(times),
+        direction(times.back() < start_time ? -1 : 1),
+        time_scale(std::isfinite(times[0]) && times[0] != start_time
+                       ? std::abs(times[0] - start_time)
+                       : 1) {
+    for (FlowLine &line : lines) {
+      Runner &runner =
+          runners.emplace_back(Runner{&line, {}, start_time, direction * 1e-3 * time_scale});
+      for (unsigned d = 0; d < dim; ++d)
+        runner.state.position[d] = starts[d][first + runners.size() - 1];
+    }
+  }
+
+  /// Returns the number of steps taken, or nothing if some line does not finish.
+  std::optional<double> run() {
+    double n_steps = 0;
+    for (int round = 0; round < 20'000; ++round) {
+      std::erase_if(runners, [&](Runner &runner) { return record(runner); });
+      if (runners.empty())
+        return n_steps;
+      n_steps += runners.size();
+      step();
+    }
+    return std::nullopt;
+  }
+
+private:
+  static constexpr unsigned order = 5;
+  /// Stands in for infinity, in units of the time scale.
+  static constexpr double forever = 1e12;
+
+  struct Runner {
+    FlowLine *line;
+    State state;
+    double time;
+    double step;
+    bool is_in_layer = false;
+  };
+
+  const FlowTracer &tracer;
+  unsigned dim;
+  std::span<const double> times;
+  double direction;
+  double time_scale;
+  std::vector<Runner> runners;
+
+  double next_time(const Runner &runner) const {
+    return std::min(times[runner.line->positions.size()], forever * time_scale);
+  }
+
+  /// Notes the times reached, and returns whether the line is finished.
+  bool record(Runner &runner) const {
+    FlowLine &line = *runner.line;
+    line.end_time = runner.time;
+    line.log_expansion = runner.state.log_expansion;
+    while (!line.wall && line.positions.size() < times.size() && runner.time == next_time(runner)) {
+      line.positions.push_back(wrapped(runner.state.position));
+      line.is_caught = line.is_caught || runner.is_in_layer;
+    }
+    return line.wall || line.positions.size() == times.size();
+  }
+
+  Vec wrapped(Vec x) const {
+    for (unsigned d = 0; d < dim; ++d)
+      if (const Interval side = tracer.model.domain[d]; tracer.model.periodic[d])
+        x[d] -= side.width() * std::floor((x[d] - side.lower) / side.width());
+    return x;
+  }
+
+  /// At each state, a fraction of the way through its runner's step.
+  Columns evaluate(const Evaluator &evaluator, std::size_t n_results,
+                   const std::vector<State> &states, double fraction) const {
+    Columns arguments(dim + 1, std::vector<double>(states.size()));
+    for (std::size_t i = 0; i < states.size(); ++i) {
+      const Vec x = wrapped(states[i].position);
+      for (unsigned d = 0; d < dim; ++d)
+        arguments[d][i] = x[d];
+      arguments[dim][i] = runners[i].time + fraction * runners[i].step;
+    }
+    Columns values(n_results, std::vector<double>(states.size()));
+    std::vector<double *> results;
+    for (auto &column : values)
+      results.push_back(column.data());
+    evaluator(std::vector<Argument>(arguments.begin(), arguments.end()), states.size(), results);
+    return values;
+  }
+
+  std::vector<State> substeps(std::vector<State> states, const Columns &jacobian,
+                              unsigned n) const {
+    std::vector<Triad> inverses(states.size());
+    for (std::size_t i = 0; i < states.size(); ++i) {
+      for (unsigned entry = 0; entry < dim * dim; ++entry)
+        inverses[i][entry / dim][entry % dim] -= runners[i].step / n * jacobian[entry][i];
+      inverses[i] = inverses[i].dual();
+    }
+    for (unsigned k = 0; k < n; ++k) {
+      const Columns rates = evaluate(tracer.rates, dim + 1, states, 1.0 * k / n);
+      for (std::size_t i = 0; i < states.size(); ++i) {
+        Vec rate;
+        for (unsigned d = 0; d < dim; ++d)
+          rate[d] = rates[d][i];
+        states[i].position += runners[i].step / n * inverses[i].combine(rate);
+        states[i].log_expansion += runners[i].step / n * rates[dim][i];
+      }
+    }
+    return states;
+  }
+
+  void step() {
+    std::vector<State> starts;
+    for (Runner &runner : runners) {
+      runner.step =
+          direction * std::min(std::abs(runner.step), std::abs(next_time(runner) - runner.time));
+      starts.push_back(runner.state);
+    }
+    const Columns jacobian = evaluate(tracer.jacobian, dim * dim, starts, 0);
+    std::array<std::vector<State>, order> table; // Neville's, in place: entry 0 ends up best.
+    for (unsigned row = 0; row < order; ++row) {
+      table[row] = substeps(starts, jacobian, row + 1);
+      for (unsigned k = row; k-- > 0;)
+        for (std::size_t i = 0; i < starts.size(); ++i) {
+          const double reach = (row + 1.0) / (row - k);
+          table[k][i] = {
+              between(table[k][i].position, table[k + 1][i].position, reach),
+              std::lerp(table[k][i].log_expansion, table[k + 1][i].log_expansion, reach)};
+        }
+    }
+    const std::size_t n_events = tracer.formulas.events.size();
+    const Columns before = evaluate(tracer.events, n_events, starts, 0);
+    const Columns after = evaluate(tracer.events, n_events, table[0], 1);
+    for (std::size_t i = 0; i < runners.size(); ++i)
+      conclude(i, table[0][i], table[1][i], before, after);
+  }
+
+  void conclude(std::size_t i, const State &best, const State &second, const Columns &before,
+                const Columns &after) {
+    Runner &runner = runners[i];
+    const double allowed = tracer.accuracy * (tracer.length + norm(runner.state.position));
+    const double error =
+        norm(best.position - second.position) / allowed +
+        (direction < 0 ? std::abs(best.log_expansion - second.log_expansion) / tracer.accuracy : 0);
+    const double layer = tracer.accuracy * tracer.length;
+    const bool is_tiny =
+        norm(best.position - runner.state.position) < 0.01 * layer &&
+        std::abs(runner.step) < tracer.accuracy * (time_scale + std::abs(runner.time));
+    double until_event = 1;
+    for (std::size_t k = 0; k < before.size() && !is_tiny; ++k)
+      if (const double from = before[k][i], to = after[k][i]; zone(from) != zone(to))
+        until_event = std::fmin(until_event,
+                                ((zone(from) != 0 ? zone(from) : zone(to)) - from) / (to - from));
+    if (until_event < 1 || !(error <= 1 || is_tiny)) {
+      runner.step *=
+          until_event < 1 ? std::clamp(0.97 * until_event, 0.02, 0.97) : (error < 100 ? 0.6 : 0.2);
+      return;
+    }
+    const bool arrives = std::abs(runner.step) == std::abs(next_time(runner) - runner.time);
+    runner.time = arrives ? next_time(runner) : runner.time + runner.step;
+    runner.state = best;
+    runner.step *= is_tiny ? 3 : std::min(4.0, 0.8 * std::pow(error, -1.0 / order));
+    runner.is_in_layer = false;
+    for (std::size_t k = 0; k < after.size(); ++k)
+      if (k < 2 * dim && zone(after[k][i]) > 0)
+        runner.line->wall = k;
+      else if (k >= 2 * dim && zone(after[k][i]) == 0)
+        runner.is_in_layer = true;
+  }
+};
+
+FlowTracer::FlowTracer(const Model &model, double length, double accuracy, Budget &budget)
+    : model(model), length(length), accuracy(accuracy), budget(budget),
+      formulas(smoothed_formulas()), rates(formulas.rates), jacobian(formulas.jacobian),
+      events(formulas.events) {}
+
+/// The first events are the sides of the box.
+FlowTracer::Formulas FlowTracer::smoothed_formulas() const {
+  const FokkerPlanckProblem &problem = model.problem;
+  const unsigned dim = model.dim;
+  const double width = accuracy * length;
+  Formulas made;
+  for (unsigned d = 0; d < dim; ++d)
+    for (const double outward : {-1.0, 1.0}) {
+      const Wall &wall = outward < 0 ? problem.walls[d].lower : problem.walls[d].upper;
+      const bool is_open = wall.kind == WallKind::none || wall.kind == WallKind::periodic;
+      made.events.push_back(is_open ? Formula(-2)
+                                    : outward * (Formula::variable(d) - wall.position) / width);
+    }
+  Formula divergence;
+  for (unsigned i = 0; i < dim; ++i) {
+    const Formula drift = problem.force[i] - problem.potential.derivative(i);
+    for (const Switch &one : switching_functions(drift))
+      if (one.may_jump || one.function.depends_on(dim))
+        made.events.push_back(distance(one.level_set(), dim, width));
+    const Formula &rate = made.rates.emplace_back(with_ramps(drift, dim, width));
+    for (unsigned j = 0; j < dim; ++j)
+      made.jacobian.push_back(rate.derivative(j));
+    divergence = divergence + rate.derivative(i);
+  }
+  made.rates.push_back(divergence);
+  return made;
+}
+
+std::vector<FlowLine> FlowTracer::trace(const Columns &starts, double start_time,
+                                        std::span<const double> times) const {
+  std::vector<FlowLine> lines(starts[0].size());
+  constexpr std::size_t bundle_size = 128;
+  std::vector<std::optional<double>> n_steps(n_chunks(lines.size(), bundle_size));
+  for_each_chunk(lines.size(), bundle_size, [&](const Chunk &chunk) {
+    n_steps[chunk.index] = Bundle(*this, std::span(lines).subspan(chunk.first, chunk.size), starts,
+                                  chunk.first, start_time, times)
+                               .run();
+  });
+  for (const auto &count : n_steps) {
+    if (!count)
+      throw Stalled("some paths of the flow never come to rest, or need too many steps");
+    budget.spend(*count * (200 + 5 * rates.cost()));
+  }
+  return lines;
+}
+
+} // namespace rhoflow::conforming

@@ -1,0 +1,329 @@
+#include "solvers/fokker_planck/transport.h"
+
+#include "meshes/fitted_mesh.h"
+#include "solvers/fokker_planck/course.h"
+#include "solvers/fokker_planck/flow_lines.h"
+#include "solvers/fokker_planck/load.h"
+#include "solvers/problem/input_error.h"
+
+#include <fmt/format.h>
+
+#include <numeric>
+
+namespace rhoflow::conforming {
+namespace {
+
+constexpr double work_limit = 1.5e10;
+
+/// A part of a cell of the start's mesh, with its share of each integral.
+struct Piece {
+  std::size_t cell = 0;
+  CellPart part{Interval{0, 1}, Interval{0, 1}, Interval{0, 1}};
+  std::vector<double> sums = {};
+  std::vector<double> sizes = {}; ///< The integrals of the integrands' absolute values.
+  std::vector<Vec> errors = {};   ///< Along each axis.
+  std::vector<FlowLine> lines = {};
+  std::vector<double> masses = {};
+};
+
+Formula start_formula(const FokkerPlanckProblem &problem) {
+  const auto *formula = std::get_if<Formula>(&problem.start);
+  return formula ? *formula : 1;
+}
+
+class Transport {
+public:
+  Transport(const Model &model, double accuracy)
+      : model(model), problem(model.problem), start(model), accuracy(accuracy), budget(work_limit),
+        tracer(model, length_scale(), 0.1 * accuracy, budget),
+        rule(lobatto_basis(model.dim == 1 ? 10 : 7)) {
+    for (const double time : problem.output_times) {
+      for (const auto &[name, formula] : problem.observables.averages)
+        add_quantity(name, time, formula);
+      add_quantity("mass", time, 1);
+      if (model.has_free_energy)
+        add_quantity("free_energy", time, problem.potential);
+      for (unsigned exit = 0; exit < model.exit_names.size(); ++exit)
+        quantities.push_back(
+            {"exit_" + model.exit_names[exit], time, [=, &model](const FlowLine &line) {
+               return line.wall && model.exit_of(*line.wall) == exit && line.end_time <= time ? 1.0
+                                                                                              : 0.0;
+             }});
+    }
+    if (model.wants_limit() && !model.is_closed())
+      quantities.push_back(
+          {"mean_exit_time", infinity, [](const FlowLine &line) {
+             if (!line.wall)
+               throw InputError(keys::output_times,
+                                "the mean exit time is infinite, because some mass never leaves");
+             return line.end_time;
+           }});
+  }
+
+  Results solve() {
+    Results results;
+    cover_start();
+    try {
+      while (refine(results.estimates = estimates()))
+        ;
+    } catch (const Stalled &stall) {
+      results.shortfall = stall.what();
+    }
+    if (has_densities())
+      add_densities(results);
+    return results;
+  }
+
+  bool has_densities() const {
+    return mesh && std::ranges::none_of(pieces, [](const Piece &piece) {
+             return std::ranges::any_of(piece.lines, &FlowLine::is_caught);
+           });
+  }
+
+  /// The cubature points at an output time, with the mass that each carries.
+  Frame frame(std::size_t index) const {
+    PointCloud cloud{Columns(model.dim)};
+    std::vector<double> masses;
+    const double total = start_mass();
+    for (const Piece &piece : pieces)
+      for (std::size_t i = 0; i < piece.lines.size(); ++i)
+        if (index < piece.lines[i].positions.size()) {
+          masses.push_back(piece.masses[i] / total);
+          for (unsigned d = 0; d < model.dim; ++d)
+            cloud.points[d].push_back(piece.lines[i].positions[index][d]);
+        }
+    return {problem.output_times[index], std::move(cloud), {{"mass", {std::move(masses)}}}};
+  }
+
+private:
+  struct Quantity {
+    std::string name;
+    double time;
+    std::function<double(const FlowLine &)> of;
+    double scale = 1; ///< Its size on the start.
+  };
+
+  const Model &model;
+  const FokkerPlanckProblem &problem;
+  Start start;
+  double accuracy;
+  Budget budget;
+  FlowTracer tracer;
+  const LobattoBasis &rule;
+  std::vector<Quantity> quantities{{"", 0, [](const FlowLine &) { return 1.0; }}};
+  std::optional<Mesh> mesh; ///< None for a point.
+  Sampler density{{start_formula(problem)}, keys::initial_formula};
+  std::vector<Piece> pieces;
+
+  double length_scale() const {
+    double length = norm(start.centre());
+    for (unsigned d = 0; d < model.dim; ++d)
+      length = std::max(length, start.moments(Vec::unit(d)).second);
+    const double travelled =
+        norm(PointDynamics(problem).drift({}, 0)) * std::min(model.first_time(), 1.0);
+    return length > 0 ? length : (travelled > 0 ? travelled : 1);
+  }
+
+  void add_quantity(const std::string &name, double time, const Formula &formula) {
+    const std::size_t index =
+        std::ranges::find(problem.output_times, time) - problem.output_times.begin();
+    quantities.push_back(
+        {name, time,
+         [index, time, dim = model.dim, tape = Tape(formula)](const FlowLine &line) {
+           if (index >= line.positions.size())
+             return 0.0;
+           const Vec &x = line.positions[index];
+           std::array<double, 4> point{x[0], x[1], x[2]};
+           point[dim] = std::min(time, line.end_time);
+           return tape(point);
+         },
+         size_near_start(formula)});
+  }
+
+  double size_near_start(const Formula &formula) const {
+    Box box(model.dim + 1, {0, 0});
+    for (unsigned d = 0; d < model.dim; ++d)
+      box[d] = {start.centre()[d] - length_scale(), start.centre()[d] + length_scale()};
+    const Interval values = bounds(Tape(formula), box);
+    return std::max(-values.lower, values.upper);
+  }
+
+  void cover_start() {
+    if (const auto *formula = std::get_if<Formula>(&problem.start)) {
+      BoxPlan plan{model.domain, {}, {}, {}};
+      for (unsigned d = 0; d < model.dim; ++d) {
+        const Interval hull = start.hull(Vec::unit(d));
+        plan.demands.push_back(
+            {{hull.lower, hull.upper}, {std::array{16.0, 6.0, 3.0}[model.dim - 1]}});
+      }
+      mesh = FittedMesh({*formula}, plan).mesh();
+    }
+    std::vector<Piece> first(mesh ? mesh->cells.size() : 1);
+    for (std::size_t c = 0; c < first.size(); ++c)
+      first[c].cell = c;
+    pieces = integrated(std::move(first));
+  }
+
+  /// Appends the piece's points, and returns the start's density at each, per reference volume.
+  std::vector<double> place_points(const Piece &piece, Columns &points) const {
+    if (!mesh) {
+      for (unsigned d = 0; d < model.dim; ++d)
+        points[d].push_back(start.centre()[d]);
+      return {1};
+    }
+    const MappedLattice lattice(*mesh, mesh->cells[piece.cell],
+                                rule_on_part(rule, piece.part, model.dim));
+    for (unsigned d = 0; d < model.dim; ++d)
+      points[d].insert(points[d].end(), lattice.points[d].begin(), lattice.points[d].end());
+    return times_volume(density(lattice.points, 0)[0], lattice, piece.part);
+  }
+
+  std::vector<Piece> integrated(std::vector<Piece> fresh) {
+    Columns points(model.dim);
+    for (Piece &piece : fresh)
+      piece.masses = place_points(piece, points);
+    auto lines = tracer.trace(points, 0, problem.output_times);
+    budget.spend(100.0 * lines.size() * quantities.size());
+    for (auto next = std::make_move_iterator(lines.begin()); Piece & piece : fresh) {
+      piece.lines.assign(next, next + piece.masses.size());
+      next += piece.masses.size();
+      sum_up(piece);
+    }
+    return fresh;
+  }
+
+  void sum_up(Piece &piece) const {
+    const std::vector<double> densities = piece.masses;
+    for (std::size_t i = 0; i < densities.size(); ++i) {
+      for (unsigned d = 0; d < model.dim && mesh; ++d)
+        piece.masses[i] *= rule.weights[lattice_place(i, rule.size())[d]];
+      if (const auto wall = piece.lines[i].wall; wall && !model.exit_of(*wall) && densities[i] > 0)
+        throw InputError(keys::absorbing,
+                         "the flow runs into a reflecting wall, and there is no diffusion to turn "
+                         "it back; make the wall absorbing or periodic, or remove it");
+    }
+    for (const Quantity &quantity : quantities) {
+      std::vector<double> integrand(densities.size());
+      double &sum = piece.sums.emplace_back();
+      double &size = piece.sizes.emplace_back();
+      for (std::size_t i = 0; i < densities.size(); ++i) {
+        const double value = densities[i] > 0 ? quantity.of(piece.lines[i]) : 0;
+        integrand[i] = densities[i] * value;
+        sum += piece.masses[i] * value;
+        size += piece.masses[i] * std::abs(value);
+      }
+      piece.errors.push_back(mesh ? quadrature_errors(rule, integrand, model.dim) : Vec());
+    }
+  }
+
+  double start_mass() const {
+    return std::transform_reduce(pieces.begin(), pieces.end(), 0.0, std::plus(),
+                                 [](const Piece &piece) { return piece.sums[0]; });
+  }
+
+  std::vector<Estimate> estimates() const {
+    const double total = start_mass();
+    std::vector<Estimate> found;
+    for (std::size_t k = 1; k < quantities.size(); ++k) {
+      Estimate &estimate = found.emplace_back(Estimate{quantities[k].name, quantities[k].time});
+      double size = 0;
+      for (const Piece &piece : pieces) {
+        estimate.value += piece.sums[k];
+        estimate.error += norm(piece.errors[k]) / total;
+        size += piece.sizes[k] / total;
+      }
+      estimate.value /= total;
+      // Mass that has gathered at a zero of the formula leaves it no scale of its own.
+      estimate.allowed =
+          estimate.quantity == "mean_exit_time"
+              ? problem.tolerance.value * estimate.value
+              : problem.tolerance.allowed(estimate.value,
+                                          std::max(size, std::min(quantities[k].scale, 1.0)));
+    }
+    return found;
+  }
+
+  /// Halves the pieces that have more than their share of the error. False if none needs it.
+  bool refine(const std::vector<Estimate> &found) {
+    const double share = 3 * accuracy / problem.tolerance.value;
+    if (std::ranges::all_of(
+            found, [&](const Estimate &one) { return !(one.error > share * *one.allowed); }))
+      return false;
+    const double mass_per_piece = start_mass() / pieces.size();
+    std::vector<Piece> halves;
+    std::vector<bool> is_split(pieces.size());
+    for (std::size_t p = 0; p < pieces.size(); ++p) {
+      std::pair<double, unsigned> worst{0, 0};
+      for (std::size_t k = 0; k < found.size(); ++k)
+        for (unsigned d = 0; d < model.dim && found[k].error > share * *found[k].allowed; ++d)
+          worst = std::max(worst, {pieces[p].errors[k + 1][d] / (share * *found[k].allowed), d});
+      is_split[p] = worst.first > 0.5 * mass_per_piece;
+      if (is_split[p])
+        for (const CellPart &half : halves_of(pieces[p].part, worst.second))
+          halves.push_back({pieces[p].cell, half});
+    }
+    if (pieces.size() * integer_power(rule.size(), model.dim) * (3 + problem.output_times.size()) >
+        1e7)
+      throw Stalled("more paths of the flow would pass the solver's limit on memory");
+    halves = integrated(std::move(halves));
+    for (std::size_t p = 0; p < pieces.size(); ++p)
+      if (!is_split[p])
+        halves.push_back(std::move(pieces[p]));
+    pieces = std::move(halves);
+    return true;
+  }
+
+  /// The density at a probe is the start's where its line comes from, over the expansion since.
+  void add_densities(Results &results) {
+    budget = Budget(work_limit);
+    Columns probes(model.dim);
+    for (const Point &probe : problem.observables.probes)
+      for (unsigned d = 0; d < model.dim; ++d)
+        probes[d].push_back(probe[d]);
+    const Tape formula(start_formula(problem));
+    const double total = start_mass();
+    const double peak = start.peak() / total;
+    for (const double time : problem.output_times)
+      for (std::size_t k = 0;
+           const FlowLine &line : time < infinity ? tracer.trace(probes, time, std::array{0.0})
+                                                  : std::vector<FlowLine>()) {
+        const double value =
+            line.wall ? 0 : formula(line.positions[0]) * std::exp(line.log_expansion) / total;
+        results.estimates.push_back({fmt::format("density_{}", ++k), time, value, 0,
+                                     problem.tolerance.allowed(value, peak)});
+      }
+  }
+};
+
+} // namespace
+
+Results solve_transport(const Model &model, Observer &observer) {
+  const FokkerPlanckProblem &problem = model.problem;
+  const PhaseTimer timer(observer, "solving");
+  const double tolerance = std::max(problem.tolerance.value, 100 * least_tolerance);
+  try {
+    const Results rough = Transport(model, 0.1 * tolerance).solve();
+    Transport transport(model, 0.03 * tolerance);
+    Results results = transport.solve();
+    // The cubature knows its own error; the difference adds that of the paths.
+    for (Estimate &estimate : results.estimates) {
+      const Estimate *const other = rough.find(estimate.quantity, estimate.time);
+      estimate.error += (other ? std::abs(other->value - estimate.value) : infinity) +
+                        0.03 * tolerance / problem.tolerance.value * *estimate.allowed;
+    }
+    if (std::ranges::all_of(results.estimates, &Estimate::meets_tolerance))
+      results.shortfall.reset();
+    observer.note(
+        transport.has_densities()
+            ? "With no diffusion, the solver follows the flow's paths."
+            : "With no diffusion, mass lies on points or lines, so only averages are reported.");
+    for (std::size_t index = 0; index < problem.output_times.size() && observer.wants_frames();
+         ++index)
+      observer.frame("solution", transport.frame(index));
+    return results;
+  } catch (const Stalled &stall) {
+    return {.estimates = {}, .shortfall = stall.what()};
+  }
+}
+
+} // namespace rhoflow::conforming

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "solvers/fokker_planck/model.h"
+#include "solvers/problem/observer.h"
+#include "solvers/problem/results.h"
+
+namespace rhoflow::conforming {
+
+/// Solves a problem with no diffusion along its characteristics, which stay exact where mass
+/// gathers on a point or a line. Integrals are taken over the start, by adaptive cubature.
+Results solve_transport(const Model &model, Observer &observer);
+
+} // namespace rhoflow::conforming
