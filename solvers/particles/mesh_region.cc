@@ -166,7 +166,7 @@ public:
     return std::ranges::any_of(pieces, [](const WallPiece &piece) { return !piece.exit; });
   }
   Point clearance(double /*time*/) const override { return Point(dimension, room); }
-  double cost() const override { return (names.empty() ? 50 : 90) * (dimension - 1.0); }
+  double cost() const override { return 130 * (dimension - 1.0); }
 
   /// A ray from inside first meets a wall from its inner side.
   bool contains(const Point &point, double /*time*/) const override {

@@ -71,6 +71,24 @@ Columns evaluated(const Evaluator &evaluator, std::size_t n_formulas, const Colu
   return values;
 }
 
+/// The mean of the squared drift along `axis`, counted on the paths that a wall has just pushed.
+double bounced_drift(const Langevin &langevin, unsigned axis, const Columns &from,
+                     const Paths &paths, const Columns &coefficients,
+                     const std::vector<double> &normals, double length) {
+  double sum = 0;
+  for (std::size_t i = 0; i < paths.size(); ++i) {
+    double free_step = coefficients[axis][i] * length;
+    for (std::size_t k = 0; k < langevin.noisy_axes.size(); ++k)
+      free_step += coefficients[(axis + 1) * from.size() + langevin.noisy_axes[k]][i] *
+                   std::sqrt(length) * normals[k * paths.size() + i];
+    const double push = paths.position[axis][i] - (from[axis][i] + free_step);
+    if (paths.weight[i] > 0 &&
+        std::abs(push) > 1e-6 * std::abs(free_step) + 1e-14 * std::abs(from[axis][i]))
+      sum += square(coefficients[axis][i]);
+  }
+  return sum / paths.size();
+}
+
 /// Whether the features' means are unchanged and all their correlations gone, as far as so few
 /// paths can tell.
 bool has_forgotten(const Columns &before, const Columns &after) {
@@ -112,18 +130,22 @@ Columns Pilot::coefficients_at(const Columns &points, double time) const {
   return evaluated(coefficients, langevin.drift.size() + langevin.noise.size(), points, time);
 }
 
-/// Takes the steps, and returns about the factor by which they are too long.
-double Pilot::roughness(Paths &trial, Interval span, std::size_t n_steps) {
+/// Along one axis: what drift and noise add to a step, and how much that changes from one to the
+/// next.
+struct Pilot::MeanSquares {
+  double drift = 0, drift_change = 0, noise = 0, noise_change = 0;
+};
+
+std::vector<Pilot::MeanSquares> Pilot::take_steps(Paths &trial, Interval span,
+                                                  std::size_t n_steps) {
   const unsigned dimension = langevin.dimension();
   const double length = span.width() / n_steps;
-  struct MeanSquares {
-    double drift = 0, drift_change = 0, noise = 0, noise_change = 0;
-  };
   std::vector<MeanSquares> axes(dimension);
   std::vector<double> normals(n_paths * langevin.noisy_axes.size());
   Columns before = coefficients_at(trial.position, span.lower + 1e-6 * length);
   for (std::size_t k = 0; k < n_steps; ++k) {
     random.normal(counter++, normals);
+    const Columns from = trial.position;
     trial.step(span.lower + k * length, length, normals.data());
     Columns after = coefficients_at(trial.position, span.lower + (k + 1 - 1e-6) * length);
     for (std::size_t row = 0; row < before.size(); ++row) {
@@ -136,14 +158,25 @@ double Pilot::roughness(Paths &trial, Interval span, std::size_t n_steps) {
       (is_drift ? axis.drift_change : axis.noise_change) +=
           scale * mean_square_difference(before[row], after[row]);
     }
+    // To a path that bounces, the wall is a mirror beyond which the drift is reversed.
+    for (unsigned axis = 0; axis < dimension; ++axis)
+      if (langevin.region->reflects_along(axis))
+        axes[axis].drift_change +=
+            4 * square(length) / n_steps *
+            bounced_drift(langevin, axis, from, trial, before, normals, length);
     before = std::move(after);
   }
+  return axes;
+}
 
+/// About the factor by which the steps were too long.
+double Pilot::roughness(const std::vector<MeanSquares> &axes, Interval span,
+                        std::size_t n_steps) const {
   const Point room = langevin.region->clearance(span.at(1 - 1e-6));
   const Box walls_before = langevin.region->bounding_box(span.at(1e-6));
   const Box walls_after = langevin.region->bounding_box(span.at(1 - 1e-6));
   double worst = 0;
-  for (unsigned i = 0; i < dimension; ++i) {
+  for (std::size_t i = 0; i < axes.size(); ++i) {
     const MeanSquares &axis = axes[i];
     // Without noise, a path chatters on a jump of the drift however short its steps are.
     const double stride = axis.drift + (axis.noise > 0 ? axis.noise : square(0.03 * reach[i]));
@@ -190,7 +223,7 @@ bool Pilot::try_stage(double end) {
     return false;
 
   Paths trial = paths;
-  const double excess = roughness(trial, span, n_steps);
+  const double excess = roughness(take_steps(trial, span, n_steps), span, n_steps);
   const double length = span.width() / n_steps;
   // From a point where the drift or the noise vanishes, first steps look rough at every scale.
   first_length = std::max(first_length, length);

@@ -42,10 +42,12 @@ public:
   std::vector<Stage> stages;
 
 private:
+  struct MeanSquares;
   bool is_extinct() const { return survival < 1e-8; }
   bool try_stage(double end);
   double next_stop(double end);
-  double roughness(Paths &trial, Interval span, std::size_t n_steps);
+  std::vector<MeanSquares> take_steps(Paths &trial, Interval span, std::size_t n_steps);
+  double roughness(const std::vector<MeanSquares> &axes, Interval span, std::size_t n_steps) const;
   Columns coefficients_at(const Columns &points, double time) const;
   void replace_absorbed();
 

@@ -134,11 +134,13 @@ private:
   void reflect(const Move &move, std::size_t path, const Sides &sides) const {
     constexpr unsigned max_bounces = 16;
     const unsigned dimension = walls.size();
-    for (unsigned turn = 0; turn < max_bounces * dimension; ++turn) {
+    for (unsigned turn = 0, end = dimension; turn < std::min(end, max_bounces * dimension);
+         ++turn) {
       const unsigned axis = turn % dimension;
       const double x = move.to[axis][path];
       if (is_periodic(axis) || !(x < sides[axis].lower || x > sides[axis].upper))
         continue;
+      end = turn + 1 + dimension;
       const double wall = x < sides[axis].lower ? sides[axis].lower : sides[axis].upper;
       const double across = move.diffusion_at(path, axis, axis);
       for (unsigned other = 0; other < dimension && across > 0; ++other)

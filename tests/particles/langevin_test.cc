@@ -96,6 +96,15 @@ TEST_F(LangevinPaths, GatherWhereTheItoNoiseIsWeak) {
   EXPECT_FALSE(results.find("density_1", infinity));
 }
 
+TEST_F(LangevinPaths, ResolveTheLayerIntoWhichADriftPressesThem) {
+  follow({"Output times=0.012", "Domain/Lower corner=0", "Dynamics/Force=-100",
+          "Dynamics/Temperature=0.1", "Initial density/Point=0.9", "Observables/Averages=mean: x",
+          "Observables/Probes=0.002"},
+         4e9);
+  expect("mean", 0.012, 1e-3, 1e-4);
+  expect("density_1", 0.012, 1000 * std::exp(-2), 40);
+}
+
 TEST_F(LangevinPaths, StepToAShortPulse) {
   follow({"Output times=10", "Dynamics/Force=1e4*(t > 7)*(t < 7.0001)", "Dynamics/Temperature=0.01",
           "Initial density/Point=0", "Observables/Averages=mean: x"});

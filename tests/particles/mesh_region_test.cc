@@ -25,7 +25,7 @@ FokkerPlanckProblem free_diffusion(MeshedDomain mesh, const Point &start, double
 void expect_estimate(const FokkerPlanckProblem &problem, const std::string &quantity, double exact,
                      double sharpness) {
   Observer silent;
-  const Results results = langevin_check(problem, silent, 5e9);
+  const Results results = langevin_check(problem, silent, 8e9);
   const Estimate *const estimate = results.find(quantity, problem.output_times[0]);
   ASSERT_TRUE(estimate);
   EXPECT_NEAR(estimate->value, exact, 4 * estimate->error);
