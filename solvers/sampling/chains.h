@@ -45,9 +45,9 @@ public:
 private:
   void draw_numbers();
   double present_step_size() const;
-  void propose(const double *normals, double *to) const;
+  void propose(const double *noise, double *to) const;
   void fold_into_domain(std::vector<double> &points) const;
-  void compute_log_ratios(const double *normals);
+  void compute_log_ratios(const double *noise);
   void tune();
 
   std::unique_ptr<Potential> potential;

@@ -67,6 +67,7 @@ public:
 
   Results run() {
     std::vector<SamplerOutput> outputs;
+    outputs.reserve(problem.samplers.size());
     for (std::size_t index = 0; index < problem.samplers.size(); ++index)
       outputs.emplace_back(problem, index);
     std::vector<Columns> previews(outputs.size());
