@@ -110,6 +110,48 @@ Formula read_unit(const Values &values, const Names &variables, const Names &inp
   return unit;
 }
 
+double non_negative(const Values &values, const Key &key) {
+  const double value = values.number(key);
+  if (value < 0)
+    throw InputError(key, fmt::format("expected a number from 0 up, found {:g}", value));
+  return value;
+}
+
+void read_times(const Values &values, MeanFieldProblem &problem) {
+  problem.output_times = values.output_times();
+  problem.wants_stationary_state = std::isinf(problem.output_times.back());
+  if (!problem.wants_stationary_state)
+    return;
+  problem.output_times.pop_back();
+  if (problem.noise.temperature == 0 || problem.noise.weight_decay == 0)
+    throw InputError(keys::output_times, "training has a stationary density only with both a "
+                                         "Temperature and a Weight decay; give a late, finite time in place of inf");
+}
+
+Fluctuations read_fluctuations(const Values &values, const MeanFieldProblem &problem) {
+  Fluctuations wanted;
+  const std::string sources = values.has(keys::sources) ? folded(values.text(keys::sources)) : "";
+  for (const std::string &source : split_list(sources == "none" ? "" : sources, ',')) {
+    if (source != "initialization" && source != "sgd" && source != "both")
+      throw InputError(keys::sources, fmt::format("expected initialization, sgd, or both; found '{}'", source));
+    wanted.from_start |= source != "sgd";
+    wanted.from_sgd |= source != "initialization";
+  }
+  wanted.has_poisson_width = values.choice(keys::width_law, {"fixed", "poisson"}) == 1;
+  wanted.is_direct = values.choice(keys::variance_method, {"adjoint", "direct"}) == 1;
+  wanted.tolerance = values.positive_number(keys::variance_tolerance);
+  wanted.pictured_width = values.whole_number(keys::pictured_width, 1, 1'000'000'000);
+  const double n_observed = problem.observables.averages.size() + problem.observables.probes.size();
+  if (wanted.are_wanted() && n_observed == 0)
+    throw InputError(keys::sources, "variances are those of the Probes and the Averages; give at least one");
+  if (wanted.are_wanted() && n_observed * n_observed * problem.output_times.size() > 1e7)
+    throw InputError(keys::probes, "with fluctuations, the number of probes squared times the number of "
+                                   "output times may be at most 1e7");
+  if (wanted.is_direct && problem.noise.is_present())
+    throw InputError(keys::variance_method, "the direct method is for training without noise or weight decay");
+  return wanted;
+}
+
 } // namespace
 
 MeanFieldProblem read_mean_field(const ParameterFile &file) {
@@ -133,16 +175,17 @@ MeanFieldProblem read_mean_field(const ParameterFile &file) {
   else
     problem.task = read_target_function(values, problem.inputs);
 
-  problem.output_times = values.output_times();
-  if (std::isinf(problem.output_times.back()))
-    throw InputError(keys::output_times, "training without noise has no stationary density to "
-                                         "solve for; give a late, finite time in place of inf");
+  problem.noise = {non_negative(values, keys::weight_decay), non_negative(values, keys::training_temperature)};
+  read_times(values, problem);
   problem.observables =
-      values.observables(problem.variables, problem.inputs.size(), {"mass", "loss", "output_"});
+      values.observables(problem.variables, problem.inputs.size(), {"mass", "loss", "free_energy", "output_", "variance_", "covariance_", "sgd_variance_"});
+ problem.fluctuations = read_fluctuations(values, problem);
   problem.tolerance = values.tolerance(problem.tolerance.value);
 
   problem.scheme =
       static_cast<MeanFieldScheme>(values.choice(keys::scheme, {"auto", "dg", "characteristics"}));
+  if (problem.scheme == MeanFieldScheme::characteristics && problem.noise.temperature > 0)
+    throw InputError(keys::scheme, "with a Temperature there are no characteristics; use dg or auto");
   if (problem.scheme == MeanFieldScheme::characteristics)
     for (const Key *key : {&keys::degree, &keys::cells})
       values.forbid(*key, "this key sets the mesh of the dg scheme; characteristics have none");

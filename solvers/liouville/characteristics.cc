@@ -19,10 +19,15 @@ OdeSystem flow(const MeanFieldModel &model, const PointField &field, const Vecto
   const Index n = weights.size();
   const bool is_smooth = model.unit.is_smooth;
   const Vector inverse_allowed = (accuracy * model.lengths).cwiseInverse();
-  return {[&field, n, residual_at](double time, const Vector &state, Vector &rate) {
+  Vector decay = Vector::Constant(model.lengths.size(), model.problem.noise.weight_decay);
+  for (Index axis = 0; axis < decay.size(); ++axis)
+    decay[axis] *= model.problem.is_periodic(axis) ? 0 : 1;
+  return {[&field, n, residual_at, decay](double time, const Vector &state, Vector &rate) {
             const auto points = as_points(state, n);
-            field.velocity(residual_at(time, points), points,
-                           Eigen::Map<Matrix>(rate.data(), n, points.cols()));
+            Eigen::Map<Matrix> velocity(rate.data(), n, points.cols());
+ field.velocity(residual_at(time, points), points, velocity);
+ if (!decay.isZero(0))
+   velocity -= points * decay.asDiagonal();
           },
           [weights, n, inverse_allowed, is_smooth](const Vector &error) {
             double size = 0;

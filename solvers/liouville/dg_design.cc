@@ -94,6 +94,13 @@ void DgDesign::find_box() {
   for (unsigned axis = 0; axis < box.size(); ++axis)
     if (model.problem.is_periodic(axis))
       box[axis] = model.problem.domain[axis];
+    else {
+      // The noise's own tail adds to that of the start in quadrature.
+      const double noise_reach = survey.noise_spread() * std::sqrt(-2 * std::log(1e-3 * survey.first_accuracy()));
+      const double start_reach = model.initial_density.box()[axis].width() / 2;
+      const double extra = std::hypot(start_reach * survey.memory_of_start(), noise_reach) - start_reach * survey.memory_of_start();
+      box[axis] = {box[axis].lower - extra, box[axis].upper + extra};
+    }
 }
 
 DgResolution DgDesign::resolution(unsigned degree, int level) const {
@@ -141,7 +148,9 @@ double DgDesign::step(const DgOperator &advection, const DgResolution &resolutio
   // The survey's steps suit a method of order five and an accuracy of its own.
   const double accurate = survey.trajectory.history.step_at(time) *
                           std::pow(survey.first_accuracy() / survey.accuracy(), 0.25);
-  return std::min({advection.stable_step(residual), 2 / stiffness,
+  // The classical Runge-Kutta method has a smaller region of stability.
+  const double share = resolution.is_linearized || advection.diffusion ? 0.7 : 1;
+  return std::min({share * advection.stable_step(residual), 2 / stiffness,
                    resolution.step_factor * problem.discretization.time_step.value_or(accurate)});
 }
 
@@ -155,8 +164,11 @@ double DgDesign::work(const DgResolution &resolution) const {
   const double n_y_nodes =
       resolution.n_unknowns() / (resolution.cells.back() * (resolution.degree + 1));
   const double table_size = n_y_nodes * survey.trajectory.modes->size() * (box.size() + 1);
+  double diffusion_cost = 0;
+  for (const unsigned n_cells : resolution.cells)
+    diffusion_cost += survey.model.problem.noise.is_present() ? 3 + 0.1 * n_cells * (resolution.degree + 1) : 0;
   return DgFlow::n_stages * n_steps *
-             (0.9 * box.size() * resolution.n_unknowns() + 0.3 * table_size) +
+             ((0.9 * box.size() + diffusion_cost) * resolution.n_unknowns() + 0.3 * table_size) +
          20 * resolution.n_unknowns() * (1 + survey.n_times()) + 20 * table_size;
 }
 

@@ -11,7 +11,10 @@ struct DgResolution {
   double margin = 0;      ///< Added to the box on each side, as a share of its width.
   double step_factor = 1; ///< On the steps that accuracy would call for.
 
-  double n_unknowns() const;
+  /// Whether the steps must also suit the linearised equations.
+ bool is_linearized = false;
+
+ double n_unknowns() const;
   std::string description() const;
 };
 

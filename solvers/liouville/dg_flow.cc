@@ -32,6 +32,18 @@ DgFlow::~DgFlow() = default;
 
 void DgFlow::step(double length) {
   auto &[current, next, total, next_shares, total_shares] = *storage;
+  if (advection.diffusion) {
+    Vector state = as_vector(density());
+    const auto rate = [&](int, const Vector &at) {
+      Vector result = Vector::Zero(at.size());
+      advection.apply(advection.residual(as_span(at)), {at.data(), result.data(), result.data(), 1});
+      return result;
+    };
+    lawson_step(state, length, rate, advection.half_step(length, false));
+    std::ranges::copy(state, current.begin());
+    current_residual = advection.residual(density());
+    return;
+  }
   for (unsigned i = 0; i < n_stages; ++i) {
     const bool is_last = i + 1 == n_stages;
     current_residual = advection.apply(

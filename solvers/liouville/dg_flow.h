@@ -7,6 +7,7 @@
 namespace rhoflow {
 
 /// A DG density that evolves by MF (11), under a five-stage Runge-Kutta method of order four.
+/// With weight decay or a temperature, the method is `lawson_step`.
 class DgFlow {
 public:
   static constexpr unsigned n_stages = 5;

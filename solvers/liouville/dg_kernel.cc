@@ -1,11 +1,11 @@
 #include "solvers/liouville/dg_kernel.h"
 
-#include "solvers/formula/simd.h"
+
 
 namespace rhoflow {
 namespace {
 
-constexpr int max_nodes = 8;
+
 
 /// The advection of one column, one line of n nodes at a time, for `lanes` cells at once.
 template <int n, unsigned lanes>
@@ -15,9 +15,9 @@ class ColumnKernel {
   static constexpr Index line_size = n * lanes;
 
 public:
-  ColumnKernel(const DgSpace &space, Index column, const double *field, const DgStage &stage)
+  ColumnKernel(const DgSpace &space, Index column, ColumnField field, const DgStage &stage)
       : space(space), layout(space), column(space.columns[column]),
-        offset(column * space.column_size()), field(field), stage(stage) {
+        offset(column * space.column_size()), field(field.moving), wind(field.wind), stage(stage) {
     const LineElement &element = space.element;
     for (int i = 0; i < n; ++i)
       lower_end[i] = element.ends(0, i);
@@ -54,13 +54,6 @@ public:
   }
 
 private:
-  static Line load_line(const double *first, Index stride) {
-    Line line;
-    for (int i = 0; i < n; ++i)
-      line[i] = simd::load<lanes>(first + i * stride);
-    return line;
-  }
-
   /// The nodes are symmetric, so the upper end's weights are the lower end's reversed.
   template <int side>
   Pack trace(const Line &line) const {
@@ -105,10 +98,10 @@ private:
     const double velocity = field[j];
     const double *values = stage.in + offset + j * line_size;
     for (Index batch = 0; batch < space.n_batches; ++batch, values += space.batch_size())
-      if (velocity > 0)
-        simd::store(fluxes + batch * lanes + 1, trace<1>(load_line(values, lanes)) * velocity);
+      if (wind[j] > 0)
+ simd::store(fluxes + batch * lanes + 1, trace<1>(load_line<n, lanes>(values, lanes)) * velocity);
       else
-        simd::store(fluxes + batch * lanes, trace<0>(load_line(values, lanes)) * velocity);
+        simd::store(fluxes + batch * lanes, trace<0>(load_line<n, lanes>(values, lanes)) * velocity);
     fluxes[0] = fluxes[space.mesh.n_cells(layout.n_axes)] = fluxes[space.n_batches * lanes] = 0;
   }
 
@@ -116,21 +109,22 @@ private:
   struct Face {
     const double *beyond; ///< The neighbour's values, at the same place in its column.
     double slope;
-    bool flows_up;
+ double wind_slope;
+ bool flows_up;
     bool flows_down;
   };
 
   template <int side>
   Pack y_flux(const Face &face, Pack c, const Line &own, Index shift, Index stride) const {
     const auto below = [&] {
-      return side == 1 ? trace<1>(own) : trace<1>(load_line(face.beyond + shift, stride));
+      return side == 1 ? trace<1>(own) : trace<1>(load_line<n, lanes>(face.beyond + shift, stride));
     };
     const auto above = [&] {
-      return side == 0 ? trace<0>(own) : trace<0>(load_line(face.beyond + shift, stride));
+      return side == 0 ? trace<0>(own) : trace<0>(load_line<n, lanes>(face.beyond + shift, stride));
     };
     const Pack velocity = c * face.slope;
     if (face.flows_up && face.flows_down)
-      return velocity * (velocity > 0 ? below() : above());
+      return velocity * (c * face.wind_slope > 0 ? below() : above());
     if (face.flows_up)
       return velocity * below();
     return face.flows_down ? velocity * above() : Pack{};
@@ -151,16 +145,16 @@ private:
       std::array<Face, 2> faces{};
       for (int side = 0; side < 2; ++side)
         if (const Index neighbour = column.neighbours[axis][side]; neighbour != DgSpace::wall) {
-          const double slope = field[layout.face_slopes(axis, side) + across] * inverse_width;
+          const Index place = layout.face_slopes(axis, side) + across;
           const auto [least, most] =
-              std::minmax({slope * c_nodes[0], slope * c_nodes[line_size - 1]});
-          faces[side] = {stage.in + neighbour * space.column_size() + first, slope, most > 0,
+              std::minmax({wind[place] * c_nodes[0], wind[place] * c_nodes[line_size - 1]});
+          faces[side] = {stage.in + neighbour * space.column_size() + first, field[place] * inverse_width, wind[place], most > 0,
                          least < 0};
         }
 
       for (Index k = 0; k < n; ++k) {
         const Pack c = simd::load<lanes>(c_nodes + k * lanes);
-        Line line = load_line(stage.in + offset + first + k * lanes, stride);
+        Line line = load_line<n, lanes>(stage.in + offset + first + k * lanes, stride);
         const Pack lower = y_flux<0>(faces[0], c, line, k * lanes, stride);
         const Pack upper = y_flux<1>(faces[1], c, line, k * lanes, stride);
         for (int i = 0; i < n; ++i)
@@ -175,13 +169,13 @@ private:
 
   void advect_along_c_and_update(Index batch, const double *fluxes, Index n_faces) {
     const Pack inverse_widths = simd::load<lanes>(&space.c_inverse_widths[batch * lanes]);
-    Line moment_weights = load_line(space.c_weights.col(batch).data(), lanes);
+    Line moment_weights = load_line<n, lanes>(space.c_weights.col(batch).data(), lanes);
     for (int k = 0; k < n; ++k)
       moment_weights[k] *= simd::load<lanes>(&space.c_nodes(k * lanes, batch));
     const DgStage own = stage;
     for (Index j = 0; j < layout.n_y_nodes; ++j, fluxes += n_faces) {
       const Index first = offset + batch * space.batch_size() + j * line_size;
-      Line line = load_line(own.in + first, lanes);
+      Line line = load_line<n, lanes>(own.in + first, lanes);
       for (Pack &value : line)
         value *= field[j];
       Pack signed_sum = signed_sums[j];
@@ -204,6 +198,7 @@ private:
   const DgSpace::Column &column;
   Index offset;
   const double *field;
+ const double *wind;
   DgStage stage;
 
   std::array<double, n> lower_end;
@@ -215,22 +210,13 @@ private:
   std::array<Pack, n * n> signed_sums;
 };
 
-template <int n>
-void advect_with_nodes(const DgSpace &space, Index column, const double *field,
-                       const DgStage &stage, double *signed_density) {
-  if (space.n_nodes == n)
-    simd::dispatch([&](auto lanes) {
-      ColumnKernel<n, lanes>(space, column, field, stage).run(signed_density);
-    });
-  else if constexpr (n < max_nodes)
-    advect_with_nodes<n + 1>(space, column, field, stage, signed_density);
-}
-
 } // namespace
 
-void advect_column(const DgSpace &space, Index column, const double *field, const DgStage &stage,
+void advect_column(const DgSpace &space, Index column, ColumnField field, const DgStage &stage,
                    double *signed_density) {
-  advect_with_nodes<2>(space, column, field, stage, signed_density);
+  dispatch_on_nodes(space, [&](auto n, auto lanes) {
+ ColumnKernel<n, lanes>(space, column, field, stage).run(signed_density);
+ });
 }
 
 } // namespace rhoflow

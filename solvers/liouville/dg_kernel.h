@@ -1,5 +1,6 @@
 #pragma once
 
+#include "solvers/formula/simd.h"
 #include "solvers/liouville/dg_space.h"
 
 namespace rhoflow {
@@ -26,7 +27,7 @@ struct FieldLayout {
 ///
 ///     next = base + next_step * rate,    total = base + total_step * rate.
 ///
-/// `base` may be `in` or `total`, and `total` may be null.
+/// `base` may be `in`, `next` or `total`, and `total` may be null.
 struct DgStage {
   const double *in;
   const double *base;
@@ -36,9 +37,44 @@ struct DgStage {
   double total_step = 0;
 };
 
+/// One column's share of two fields: one that moves the density, and one that says which way is
+/// upwind. They differ only in a linearisation.
+struct ColumnField {
+  const double *moving;
+  const double *wind;
+};
+
 /// Does the stage on one column with upwind fluxes, and no flux through the walls. Writes the
 /// integral over c of c * next, at each y node, to `signed_density`.
-void advect_column(const DgSpace &space, Index column, const double *field, const DgStage &stage,
-                   double *signed_density);
+void advect_column(const DgSpace &space, Index column, ColumnField field, const DgStage &stage, double *signed_density);
+
+struct DgAdjointTerms {
+  const double *test;
+  const double *density;
+  double *rate;
+};
+
+/// Applies the transpose of that rate to `test`. Writes the derivative of (test, rate of the
+/// density) by each entry of the column's field to `sensitivities`.
+void pull_back_column(const DgSpace &space, Index column, const double *field,
+                      const DgAdjointTerms &terms, double *sensitivities);
+
+template <int n, unsigned lanes>
+std::array<simd::Pack<lanes>, n> load_line(const double *first, Index stride) {
+  std::array<simd::Pack<lanes>, n> line;
+  for (int i = 0; i < n; ++i)
+    line[i] = simd::load<lanes>(first + i * stride);
+  return line;
+}
+
+/// Calls `kernel(nodes along an axis, lanes)`, with both as compile-time constants.
+template <int n = 2, class Kernel>
+void dispatch_on_nodes(const DgSpace &space, const Kernel &kernel) {
+  constexpr int max_nodes = 8;
+  if (space.n_nodes == n)
+    simd::dispatch([&](auto lanes) { kernel(std::integral_constant<int, n>(), lanes); });
+  else if constexpr (n < max_nodes)
+    dispatch_on_nodes<n + 1>(space, kernel);
+}
 
 } // namespace rhoflow

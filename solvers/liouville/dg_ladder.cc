@@ -37,8 +37,7 @@ public:
     const double max_negative_mass =
         resolved_only ? max_resolved_negative_mass * (level < 2 ? 5 : 1) : infinity;
     DgSolution solution =
-        solve_dg(design, current, design.survey.modes(accuracy), max_negative_mass,
-                 [&](double time) { observer.progress(task, time / end); });
+        solve_dg(design, current, design.survey.modes(accuracy), max_negative_mass, design.survey.n_times(), [&](double time) { observer.progress(task, time / end); });
     rungs.push_back(solution.trajectory.values);
     ++level;
 

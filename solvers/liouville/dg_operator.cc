@@ -19,12 +19,12 @@ Matrix face_nodes(const DgSpace &space, Index column, unsigned axis, Index side)
 
 } // namespace
 
-DgOperator::DgOperator(const DgSpace &space, const Modes &modes)
-    : space(space), modes(modes), layout(space),
+DgOperator::DgOperator(const DgSpace &space, const Modes &modes, const TrainingNoise &noise) : space(space), modes(modes), layout(space),
       field_table(modes.size(), space.n_columns() * layout.size()),
       moment_table(modes.size(), space.y_nodes.weights.size()) {
-  const Index n = layout.n_y_nodes;
-  const Index n_face = layout.n_face_nodes;
+  if (noise.is_present())
+ diffusion.emplace(space, noise);
+ const Index n = layout.n_y_nodes; const Index n_face = layout.n_face_nodes;
   parallel_for(space.n_columns(), [&](std::size_t column) {
     Matrix points(n + 2 * layout.n_axes * n_face, layout.n_axes);
     points.topRows(n) = space.y_nodes.points.middleRows(column * n, n);
@@ -49,6 +49,14 @@ Vector DgOperator::residual(std::span<const double> density) const {
          modes.target;
 }
 
+std::function<void(Vector &)> DgOperator::half_step(double length, bool adjoint) const {
+  if (!diffusion)
+    return [](Vector &) {};
+  return [this, adjoint, half = diffusion->propagator(length / 2)](Vector &values) {
+    diffusion->apply(adjoint ? half->adjoint_along_axis : half->along_axis, values);
+  };
+}
+
 Vector DgOperator::apply(const Vector &residual, const DgStage &stage) const {
   const std::size_t task_size = space.columns_per_task();
   const Index n = layout.n_y_nodes;
@@ -60,8 +68,8 @@ Vector DgOperator::apply(const Vector &residual, const DgStage &stage) const {
         residual;
     Vector signed_density(chunk.size * n);
     for (std::size_t i = 0; i < chunk.size; ++i)
-      advect_column(space, chunk.first + i, &field[i * layout.size()], stage,
-                    &signed_density[i * n]);
+      {const double *const own = &field[i * layout.size()];
+ advect_column(space, chunk.first + i, {own, own}, stage, &signed_density[i * n]);}
     parts.col(chunk.index).noalias() =
         moment_table.middleCols(chunk.first * n, chunk.size * n) * signed_density;
   });

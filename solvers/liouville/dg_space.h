@@ -65,6 +65,12 @@ public:
   void represent(const Formula &formula, std::span<double> values) const;
   /// The integrals over c of c^0, c^1 and c^2 times the function, times each y node's weight.
   Matrix moments(std::span<const double> values) const;
+  /// Adds c times a function of y, given at the y nodes.
+  void add_times_c(const Vector &heights, Vector &values) const;
+  /// The diagonal of the mass matrix.
+  Vector weights() const;
+  /// The derivative along an axis, cell by cell.
+  Vector derivative(const VectorView &values, unsigned axis) const;
   /// The function at the grid's points; zero outside the mesh.
   Vector sample(std::span<const double> values, const UniformGrid &grid) const;
 

@@ -37,17 +37,16 @@ private:
 };
 
 /// The scheme's own density, if the grid resolves it too.
-std::optional<Vector> own_density(const Ladder &ladder, std::size_t frame,
-                                  const PictureGrid &grid) {
+std::optional<Vector> own_density(const Ladder &ladder, std::size_t frame, const PictureGrid &grid, bool is_only_choice) {
   const auto values = ladder.density(frame, grid.grid);
-  if (!values || !(std::abs(values->cwiseAbs().dot(grid.weights()) - 1) < 2e-3))
+  if (!values || (!is_only_choice && !(std::abs(values->cwiseAbs().dot(grid.weights()) - 1) < 2e-3)))
     return std::nullopt;
   return values->cwiseMax(0);
 }
 
 /// v = (-c grad U, -U) is linear in c, so one layer of the grid determines it.
 Columns velocity_on(const Matrix &points, Index n_layers, const PointField &field,
-                    const Vector &residual) {
+                    const Vector &residual, const MeanFieldProblem &problem) {
   Matrix layer = points.topRows(points.rows() / n_layers);
   const Index c_axis = points.cols() - 1;
   layer.col(c_axis).setOnes();
@@ -55,6 +54,9 @@ Columns velocity_on(const Matrix &points, Index n_layers, const PointField &fiel
   field.velocity(residual, layer, at_unit_weight);
   Matrix velocity = at_unit_weight.replicate(n_layers, 1);
   velocity.leftCols(c_axis).array().colwise() *= points.col(c_axis).array();
+  for (Index axis = 0; axis <= c_axis; ++axis)
+    if (!problem.is_periodic(axis))
+      velocity.col(axis) -= problem.noise.weight_decay * points.col(axis);
   return to_columns(finite_or_zero(velocity));
 }
 
@@ -89,7 +91,9 @@ Table draw_frames(const Survey &survey, const Ladder &ladder, Observer &observer
   const auto times = problem.frame_times();
   for (std::size_t i = 0; i < grids.size() && times[i] <= trajectory.history.times.back(); ++i) {
     std::optional<PhaseTimer> timer(std::in_place, observer, "pictures");
-    auto density = own_density(ladder, i, grids[i]);
+    auto density = own_density(ladder, i, grids[i], problem.noise.temperature > 0);
+    if (!density && problem.noise.temperature > 0)
+      break;
     if (!density && !tracers)
       tracers.emplace(survey, field, trajectory.history);
     if (!density)
@@ -104,7 +108,7 @@ Table draw_frames(const Survey &survey, const Ladder &ladder, Observer &observer
                       grids[i].grid,
                       {{"density", to_columns(*density)},
                        {"velocity", velocity_on(points, grids[i].grid.n_points.back(), field,
-                                                trajectory.history.at(times[i]))}}};
+                                                trajectory.history.at(times[i]), problem)}}};
     timer.reset();
     observer.frame("solution", frame);
     observer.progress("Drawing", (i + 1.0) / grids.size());

@@ -147,10 +147,11 @@ Interpolation fit(const Unit &unit, const InputRule &rule, const Matrix &y, doub
 } // namespace
 
 Modes interpolated_modes(const MeanFieldModel &model, const Matrix &y, double accuracy) {
-  Modes modes{model.unit, model.input_rule(y, accuracy, max_rule_size)};
-  const Interpolation fitted = fit(model.unit, modes.rule, y, accuracy);
+  const auto rule = std::make_shared<const InputRule>(model.input_rule(y, accuracy, max_rule_size));
+ Modes modes{model.unit, rule};
+  const Interpolation fitted = fit(model.unit, *rule, y, accuracy);
   const Index rank = fitted.rank();
-  const Matrix products = fitted.products(modes.rule);
+  const Matrix products = fitted.products(*rule);
   const Matrix root = products.topLeftCorner(rank, rank).llt().matrixL();
   Matrix target = products.topRightCorner(rank, 1);
   root.triangularView<Eigen::Lower>().solveInPlace(target);
@@ -159,7 +160,12 @@ Modes interpolated_modes(const MeanFieldModel &model, const Matrix &y, double ac
   modes.from_skeleton = root.transpose() * fitted.from_skeleton;
   modes.target = target;
   modes.least_loss = std::max(0.0, products(rank, rank) - target.squaredNorm()) / 2;
-  modes.error = std::max({fitted.error, accuracy, modes.rule.error});
+  modes.error = std::max({fitted.error, accuracy, rule->error});
+  modes.input_functions = [fitted, root, rule](const std::vector<Index> &rows) -> Matrix {
+    Matrix functions = fitted.functions(rule->inputs(rows, Eigen::all)).transpose();
+    root.triangularView<Eigen::Lower>().solveInPlace(functions);
+    return functions.transpose();
+  };
   return modes;
 }
 

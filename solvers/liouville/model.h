@@ -11,6 +11,7 @@ struct InputRule {
   Vector weights;
   Vector targets;
   double error = 0; ///< Relative, in integrals of the target and the units.
+  Vector scatter = {}; ///< If rows were merged: the variance of the targets in each.
 };
 
 /// A problem made ready for any scheme. Making one checks all that can be checked without

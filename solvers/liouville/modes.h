@@ -2,6 +2,8 @@
 
 #include "solvers/liouville/model.h"
 
+#include <memory>
+
 namespace rhoflow {
 
 /// The training data, compressed once so that a step's cost does not depend on its size.
@@ -21,11 +23,13 @@ struct Modes {
   std::vector<Matrix> values_and_gradient(const PointsView &y) const;
 
   const Unit &unit;
-  InputRule rule;
+  std::shared_ptr<const InputRule> rule;
   Matrix skeleton = {};      ///< Inputs, by rows.
   Matrix from_skeleton = {}; ///< g(y) = from_skeleton * phi(skeleton, y)
   Vector target = {};
   double least_loss = 0;
+  /// e at some rows of `rule`, with a row for each.
+  std::function<Matrix(const std::vector<Index> &rows)> input_functions = {};
   /// Relative to the unit's size. It exceeds the accuracy asked for if a limit was reached.
   double error = 0;
 };

@@ -61,8 +61,9 @@ std::vector<PictureGrid> PictureGrid::for_frames(const Survey &survey) {
       frame.grid.n_points.assign(dimension, dimension == 2 ? 145 : 45);
       for (unsigned axis = 0; axis < dimension; ++axis) {
         const bool periodic = problem.is_periodic(axis);
-        const Interval own =
-            periodic ? problem.domain[axis] : bulk(points.col(axis), survey.weights);
+        Interval own = periodic ? problem.domain[axis] : bulk(points.col(axis), survey.weights);
+        const double blur = periodic ? 0 : 3 * survey.noise_spread();
+        own = {own.lower - blur, own.upper + blur};
         frame.periodic.push_back(periodic);
         frame.grid.box.push_back(own);
         shared[axis].include(own.lower);

@@ -58,13 +58,15 @@ InputRule binned(const InputRule &rule, double accuracy) {
   }
 
   InputRule merged{Matrix(bins.size(), scales.size()), Vector(bins.size()),
-                   Vector::Zero(bins.size()), std::max(rule.error, moved)};
+                   Vector::Zero(bins.size()), std::max(rule.error, moved), Vector::Zero(bins.size())};
   for (Index i = 0; !bins.empty(); ++i, bins.pop()) {
     const Bin &bin = bins.top();
     merged.inputs.row(i) = bin.centre;
     merged.weights[i] = bin.weight;
     for (const Index row : bin.rows)
       merged.targets[i] += rule.weights[row] / bin.weight * rule.targets[row];
+    for (const Index row : bin.rows)
+      merged.scatter[i] += rule.weights[row] / bin.weight * std::pow(rule.targets[row] - merged.targets[i], 2);
   }
   return merged;
 }
@@ -87,11 +89,11 @@ void extend(Matrix &basis, Vector column) {
 Modes projected_modes(const MeanFieldModel &model, const Matrix &y, double accuracy) {
   // Units stick to the kinks of a coarse rule. With one input, a fine one costs little.
   const double rule_accuracy = model.problem.inputs.size() == 1 ? accuracy / 64 : accuracy;
-  Modes modes{model.unit, model.input_rule(y, rule_accuracy, max_rule_size)};
-  const double target_square = modes.rule.weights.dot(modes.rule.targets.cwiseAbs2());
-  if (!model.input_density && modes.rule.weights.size() > max_rank)
-    modes.rule = binned(modes.rule, rule_accuracy / 8);
-  const InputRule &rule = modes.rule;
+  InputRule rule = model.input_rule(y, rule_accuracy, max_rule_size);
+  const double target_square = rule.weights.dot(rule.targets.cwiseAbs2());
+  if (!model.input_density && rule.weights.size() > max_rank)
+    rule = binned(rule, rule_accuracy / 8);
+  
   const Vector roots = rule.weights.cwiseSqrt();
   const Vector target = roots.cwiseProduct(rule.targets);
 
@@ -120,11 +122,15 @@ Modes projected_modes(const MeanFieldModel &model, const Matrix &y, double accur
     }
   }
 
-  modes.skeleton = rule.inputs;
+  Modes modes{model.unit, std::make_shared<const InputRule>(rule)};
+ modes.skeleton = rule.inputs;
   modes.from_skeleton = basis.transpose() * roots.asDiagonal();
   modes.target = basis.transpose() * target;
   modes.least_loss = std::max(0.0, target_square - modes.target.squaredNorm()) / 2;
   modes.error = std::max({missed, accuracy, rule.error});
+  modes.input_functions = [functions = Matrix(roots.cwiseInverse().asDiagonal() * basis)](const std::vector<Index> &rows) -> Matrix {
+    return functions(rows, Eigen::all);
+  };
   return modes;
 }
 

@@ -44,11 +44,13 @@ std::unique_ptr<Ladder> race(const Survey &survey, std::unique_ptr<Ladder> point
 std::unique_ptr<Ladder> climb_to_tolerance(const Survey &survey, Observer &observer) {
   const MeanFieldProblem &problem = survey.model.problem;
   const bool names_a_mesh = problem.discretization.degree || !problem.discretization.cells.empty();
-  auto ladder = characteristics_ladder(survey);
-  ladder->climb(observer);
-  if (problem.scheme == MeanFieldScheme::automatic && !names_a_mesh)
+  const bool is_noisy = problem.noise.temperature > 0;
+  auto ladder = is_noisy ? dg_ladder(survey, {}, false) : characteristics_ladder(survey);
+  if (!is_noisy)
+    ladder->climb(observer);
+  if (!is_noisy && problem.scheme == MeanFieldScheme::automatic && !names_a_mesh)
     return race(survey, std::move(ladder), observer);
-  if (problem.scheme != MeanFieldScheme::characteristics)
+  if (!is_noisy && problem.scheme != MeanFieldScheme::characteristics)
     ladder = dg_ladder(survey, *ladder->result, false);
   while (is_worth_climbing(*ladder))
     ladder->climb(observer);
@@ -68,10 +70,9 @@ std::vector<Estimate> estimates_of(const MeanFieldProblem &problem, const Approx
 
 } // namespace
 
-Results solve_liouville(const MeanFieldModel &model, Observer &observer) {
-  std::optional<PhaseTimer> timer(std::in_place, observer, "survey");
-  const Survey survey(model);
-  timer.emplace(observer, "solving, with error estimates");
+Results solve_liouville(const Survey &survey, Observer &observer) {
+  const MeanFieldModel &model = survey.model;
+  std::optional<PhaseTimer> timer(std::in_place, observer, "solving, with error estimates");
   const auto ladder = climb_to_tolerance(survey, observer);
   timer.reset();
   if (!ladder->result)

@@ -30,6 +30,16 @@ double Survey::first_accuracy() const {
   return std::max(model.problem.tolerance.value / 4, 1e-13);
 }
 
+double Survey::noise_spread() const {
+  const auto [decay, temperature] = model.problem.noise;
+  const double end = model.problem.output_times.back();
+  return std::sqrt(temperature * (decay > 0 ? -std::expm1(-2 * decay * end) / decay : 2 * end));
+}
+
+double Survey::memory_of_start() const {
+  return std::exp(-model.problem.noise.weight_decay * model.problem.output_times.back());
+}
+
 std::shared_ptr<const Modes> Survey::modes(double accuracy) const {
   auto &known = known_modes[accuracy];
   if (!known)
@@ -64,13 +74,13 @@ void Survey::explore(const WeightedPoints &start) {
 void Survey::resample_visited(double blur) {
   known_modes.clear();
   std::mt19937 random(1);
-  std::uniform_real_distribution<double> offset(-blur, blur);
+  std::uniform_real_distribution<double> offset(-1, 1);
   visited.resize(n_visited, model.problem.n_unit_parameters());
   for (Index i = 0; i < n_visited; ++i) {
     const Matrix &points = snapshots[random() % snapshots.size()].points;
     const Index row = random() % points.rows();
     for (Index axis = 0; axis < visited.cols(); ++axis)
-      visited(i, axis) = points(row, axis) + offset(random) * model.lengths[axis];
+      visited(i, axis) = points(row, axis) + offset(random) * (blur * model.lengths[axis] + 2 * noise_spread());
   }
 }
 

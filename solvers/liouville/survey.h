@@ -26,6 +26,11 @@ public:
   std::size_t n_times() const { return trajectory.values.size(); }
   double end_time() const { return n_times() > 0 ? model.problem.output_times[n_times() - 1] : 0; }
 
+  /// The survey leaves the temperature out. By the end, it alone would spread a point this far.
+  double noise_spread() const;
+  /// The share of a unit's start that weight decay leaves by the end.
+  double memory_of_start() const;
+
   struct Snapshot {
     double time;
     Matrix points;

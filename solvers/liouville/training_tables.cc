@@ -44,7 +44,7 @@ Table output_table(const MeanFieldModel &model, const Trajectory &trajectory) {
   table.columns.insert(table.columns.end(), model.problem.inputs.begin(),
                        model.problem.inputs.end());
   table.columns.insert(table.columns.end(), {"target", "output"});
-  const Matrix shown = shown_inputs(model, trajectory.modes->rule);
+  const Matrix shown = shown_inputs(model, *trajectory.modes->rule);
   const auto times = model.problem.frame_times();
   for (std::size_t frame = 0; frame < trajectory.frames.size(); ++frame) {
     const UnitMeasure &units = trajectory.frames[frame];

@@ -33,17 +33,22 @@ void History::add(double time, const Vector &residual) {
   residuals.push_back(residual);
 }
 
-Vector History::at(double time) const {
+TimeStencil cubic_stencil(std::span<const double> times, double time) {
   const Index n = std::min<Index>(4, times.size());
   const Index after = std::ranges::upper_bound(times, time) - times.begin();
-  const Index first = std::clamp<Index>(after - 2, 0, times.size() - n);
+  TimeStencil stencil{std::clamp<Index>(after - 2, 0, times.size() - n), Vector::Ones(n)};
+  const auto nodes = times.subspan(stencil.first, n);
+  for (Index i = 0; i < n; ++i)
+    for (Index j = 0; j < n; ++j)
+      stencil.weights[i] *= j == i ? 1 : (time - nodes[j]) / (nodes[i] - nodes[j]);
+  return stencil;
+}
+
+Vector History::at(double time) const {
+  const auto [first, weights] = cubic_stencil(times, time);
   Vector residual = Vector::Zero(residuals.front().size());
-  for (Index i = first; i < first + n; ++i) {
-    double weight = 1;
-    for (Index j = first; j < first + n; ++j)
-      weight *= j == i ? 1 : (time - times[j]) / (times[i] - times[j]);
-    residual += weight * residuals[i];
-  }
+  for (Index i = 0; i < weights.size(); ++i)
+    residual += weights[i] * residuals[first + i];
   return residual;
 }
 
@@ -55,7 +60,7 @@ double History::step_at(double time) const {
 }
 
 void Trajectory::record_output(const MeanFieldModel &model, const UnitMeasure &units,
-                               const Matrix &averages) {
+                               const Matrix &averages, double free_energy_beside_loss) {
   const Index n_probes = model.probes.rows();
   Vector now(2 + averages.rows() + n_probes);
   now << units.moments.col(0).sum(), modes->loss(history.residuals.back()), averages.col(0),
@@ -64,6 +69,13 @@ void Trajectory::record_output(const MeanFieldModel &model, const UnitMeasure &u
   const double size = model.target_size;
   Vector scales(now.size());
   scales << 1, size < 0.01 ? size * size : size, averages.col(1), Vector::Constant(n_probes, size);
+
+  if (const double temperature = model.problem.noise.temperature; temperature > 0) {
+    for (Vector *list : {&now, &scales})
+      list->conservativeResize(list->size() + 1);
+    now[now.size() - 1] = now[1] + free_energy_beside_loss;
+    scales[now.size() - 1] = std::max(temperature, scales[1]);
+  }
 
   allowed.emplace_back(now.binaryExpr(scales, [&](double value, double scale) {
     return model.problem.tolerance.allowed(value, scale);

@@ -16,6 +16,13 @@ struct UnitMeasure {
   Matrix kernel(const Modes &modes, Index n_modes) const;
 };
 
+/// The weights of up to four consecutive times in the cubic interpolant at some time.
+struct TimeStencil {
+  Index first;
+  Vector weights;
+};
+TimeStencil cubic_stencil(std::span<const double> times, double time);
+
 /// The residual at every time step. It determines the field U, and so the flow, at any time.
 struct History {
   std::vector<double> times;
@@ -39,7 +46,7 @@ struct Trajectory {
   std::optional<std::string> failure = {}; ///< Why it ended before the last output time.
 
   /// `averages` has a row for each: its integral, and that of its absolute value.
-  void record_output(const MeanFieldModel &model, const UnitMeasure &units, const Matrix &averages);
+  void record_output(const MeanFieldModel &model, const UnitMeasure &units, const Matrix &averages, double free_energy_beside_loss = 0);
 };
 
 } // namespace rhoflow

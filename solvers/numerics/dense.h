@@ -33,6 +33,10 @@ inline Eigen::Map<const Vector> as_vector(std::span<const double> values) {
   return {values.data(), static_cast<Index>(values.size())};
 }
 
+inline std::span<const double> as_span(const Vector &values) {
+  return {values.data(), static_cast<std::size_t>(values.size())};
+}
+
 inline Matrix to_matrix(const Columns &columns) {
   Matrix matrix(columns.front().size(), columns.size());
   for (Index k = 0; k < matrix.cols(); ++k)

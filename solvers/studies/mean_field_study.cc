@@ -2,6 +2,8 @@
 
 #include "solvers/formula/switches.h"
 #include "solvers/io/read_mean_field.h"
+#include "solvers/covariance/solve.h"
+#include "solvers/liouville/gibbs_state.h"
 #include "solvers/liouville/solve.h"
 #include "solvers/particles/networks.h"
 
@@ -38,8 +40,7 @@ public:
     for (unsigned axis = 0; axis < problem.dimension(); ++axis)
       variables[axis] += problem.is_periodic(axis) ? " (periodic)" : "";
     return {
-        {"Equation", fmt::format("mean-field training, d rho/dt = div(rho grad({} U))",
-                                 problem.variables.back())},
+        {"Equation", equation_text()},
         {"Variables", fmt::format("{}", fmt::join(variables, ", "))},
         {"Unit", file.text(keys::unit) + kinks_text(problem.unit, unit_names)},
         {"Target", target_text()},
@@ -47,18 +48,39 @@ public:
         {"Start",
          file.text(keys::initial_formula) + kinks_text(problem.initial_density, problem.variables)},
         {"Start's box", box_text(problem.variables, model.initial_density.box())},
-        {"Results", fmt::format("{} at {} times up to {:g}, to a tolerance of {:g}",
-                                fmt::join(problem.quantities(), ", "), problem.output_times.size(),
-                                problem.output_times.back(), problem.tolerance.value)}};
+        {"Results", fmt::format("{}{}{}", fmt::join(problem.quantities(), ", "),
+                                problem.fluctuations.from_start ? "; variances from the start" : "",
+                                problem.fluctuations.from_sgd ? "; variances from SGD" : "")},
+        {"Times", fmt::format("{}, to a tolerance of {:g}", file.text(keys::output_times), problem.tolerance.value)}};
   }
 
-  Results solve(Observer &observer) const override { return solve_liouville(model, observer); }
+  Results solve(Observer &observer) const override {
+    Results results;
+    if (!model.problem.output_times.empty()) {
+      std::optional<PhaseTimer> timer(std::in_place, observer, "survey");
+      const Survey survey(model);
+      timer.reset();
+      results = solve_liouville(survey, observer);
+      if (model.problem.fluctuations.are_wanted())
+        solve_covariance(survey, results, observer);
+    }
+    if (model.problem.wants_stationary_state)
+      solve_gibbs_state(model, results, observer);
+    return results;
+  }
 
   Results cross_check(Observer &observer) const override {
     return model.problem.particles.enabled() ? train_networks(model.problem, observer) : Results();
   }
 
 private:
+  std::string equation_text() const {
+    const auto [decay, temperature] = model.problem.noise;
+    return fmt::format("mean-field training, d rho/dt = div(rho grad({} U{})){}", model.problem.variables.back(),
+                       decay > 0 ? fmt::format(" + {:g} |z|^2/2", decay) : "",
+                       temperature > 0 ? fmt::format(" + {:g} Laplace(rho)", temperature) : "");
+  }
+
   std::string target_text() const {
     const MeanFieldProblem &problem = model.problem;
     if (const auto *task = std::get_if<TargetFunction>(&problem.task))

@@ -106,7 +106,7 @@ TEST(Dg, ConservesMassAndLowersTheLoss) {
   for (const auto &[name, assignments] : problems) {
     const Setting setting(name, assignments);
     const Trajectory run = solve_dg(setting.design, setting.design.resolution(4, 1), setting.modes,
-                                    infinity, [](double) {})
+                                    infinity, setting.survey.n_times(), [](double) {})
                                .trajectory;
     ASSERT_FALSE(run.failure) << name;
     EXPECT_NEAR(run.values.back()[0], 1, 1e-12) << name;

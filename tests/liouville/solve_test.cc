@@ -18,7 +18,7 @@ using std::numbers::pi;
 
 Results solve(const std::string &name, const Assignments &assignments) {
   Observer silent;
-  return solve_liouville(MeanFieldModel(mean_field_problem(name, assignments)), silent);
+  return solve_liouville(Survey(MeanFieldModel(mean_field_problem(name, assignments))), silent);
 }
 
 void expect_agreement(const Results &a, const Results &b) {
@@ -111,9 +111,9 @@ TEST(Liouville, ThreadsDoNotChangeABit) {
     const MeanFieldModel model(
         mean_field_problem("sine_bumps", {"Output times=5", "Discretization/Scheme=" + scheme}));
     Observer silent;
-    const Results threaded = solve_liouville(model, silent);
+    const Results threaded = solve_liouville(Survey(model), silent);
     set_n_threads(1);
-    const Results serial = solve_liouville(model, silent);
+    const Results serial = solve_liouville(Survey(model), silent);
     for (std::size_t i = 0; i < serial.estimates.size(); ++i)
       EXPECT_EQ(serial.estimates[i].value, threaded.estimates[i].value);
   }
@@ -172,7 +172,7 @@ TEST(Pictures, ShowADensityOfMassOneWithTheRightMoment) {
   for (const auto &[name, assignment] : runs) {
     FrameKeeper keeper;
     const MeanFieldModel model(mean_field_problem(name, {assignment}));
-    const Results results = solve_liouville(model, keeper);
+    const Results results = solve_liouville(Survey(model), keeper);
     ASSERT_EQ(keeper.frames.size(), model.problem.output_times.size());
     for (const Frame &frame : keeper.frames) {
       const auto &grid = std::get<UniformGrid>(frame.geometry);
@@ -203,7 +203,7 @@ TEST(Pictures, ShowADensityOfMassOneWithTheRightMoment) {
 TEST(Pictures, ListTheKernelsEigenvalues) {
   FrameKeeper keeper;
   const Results results =
-      solve_liouville(MeanFieldModel(mean_field_problem("relu_ring", {"Output times=0"})), keeper);
+      solve_liouville(Survey(MeanFieldModel(mean_field_problem("relu_ring", {"Output times=0"}))), keeper);
   const Table &table = *std::ranges::find(results.tables, "kernel_eigenvalues", &Table::name);
   const double mean_square = 0.3 * 0.3 + 0.5 * 0.5;
   EXPECT_NEAR(table.rows[0][1], 1 / (pi * pi), 1e-4);

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "solvers/liouville/dg_space.h"
+#include "solvers/problem/mean_field.h"
+
+#include <memory>
+
+namespace rhoflow {
+
+/// The linear part of noisy training, div(lambda z rho) + sigma Laplace(rho), by upwind and
+/// interior-penalty fluxes. It is a sum of operators along single axes, so its exponential is a
+/// product of small dense matrices, and it puts no limit on the time step.
+class DgDiffusion {
+public:
+  DgDiffusion(const DgSpace &space, const TrainingNoise &noise);
+
+  /// The exact flow over some time.
+  struct Propagator {
+    double duration;
+    std::vector<Matrix> along_axis;
+    std::vector<Matrix> adjoint_along_axis;
+  };
+
+  /// Costly, unless the duration is a recent one. Not for several threads at once.
+  std::shared_ptr<const Propagator> propagator(double duration) const;
+  void apply(const std::vector<Matrix> &along_axis, Vector &values) const;
+
+private:
+  std::vector<Matrix> generators;
+  std::vector<Vector> masses;
+  std::vector<Index> places; ///< In the space's layout, of the nodes in tensor order.
+  mutable std::vector<std::shared_ptr<const Propagator>> recent;
+};
+
+/// One step of u' = A u + rate(u) by the classical Runge-Kutta method, with A integrated exactly
+/// (Lawson's method). `half_step(u)` applies exp(A length / 2), and `rate(n, u)` is called at n
+/// half steps after the start.
+template <class State, class Rate, class HalfStep>
+void lawson_step(State &u, double length, const Rate &rate, const HalfStep &half_step) {
+  State slope = rate(0, u);
+  half_step(slope);
+  half_step(u);
+  State trial = u + length / 2 * slope;
+  State total = u + length / 6 * slope;
+  slope = rate(1, trial);
+  trial = u + length / 2 * slope;
+  total += length / 3 * slope;
+  slope = rate(1, trial);
+  trial = u + length * slope;
+  total += length / 3 * slope;
+  half_step(trial);
+  half_step(total);
+  u = total + length / 6 * rate(2, trial);
+}
+
+} // namespace rhoflow

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "solvers/liouville/dg_operator.h"
+
+namespace rhoflow {
+
+/// The DG advection linearised at one density, with its upwind directions held fixed:
+///
+///     L eta = -div(eta v) - div(rho v[d]),    d = the modes of the output of eta.
+///
+/// Any number of threads may use it, each on vectors of its own.
+class DgLinearization {
+public:
+  DgLinearization(const DgOperator &advection, Vector density, const Vector &residual);
+
+  /// L eta, with `forcing` added to d.
+  Vector tangent(const Vector &perturbation, const Vector &forcing) const;
+  /// The transpose of L in the inner product of L2. `response` becomes the derivative of
+  /// (test, L eta) by d: in the notation of the manual, minus the modes of a(x).
+  Vector adjoint(const Vector &test, Vector &response) const;
+
+  const DgOperator &advection;
+  Vector density;
+  Vector residual;
+
+private:
+  Vector field;
+};
+
+} // namespace rhoflow
