@@ -26,7 +26,8 @@ std::vector<double> path_times(const LinearizedRun &run, std::span<const double>
   const double finest = (times.back() - times.front()) / 3;
   std::vector<double> chosen{times.front()};
   for (std::size_t i = 1; i + 1 < times.size(); ++i) {
-    const double spacing = std::min(finest, run.survey.trajectory.history.step_at(times[i]) * std::pow(0.8, run.level + 1));
+    const double spacing = std::min(finest, run.survey.trajectory.history.step_at(times[i]) *
+                                                std::pow(0.8, run.level + 1));
     if (times[i + 1] - chosen.back() > spacing && times.back() - times[i] > spacing / 3)
       chosen.push_back(times[i]);
   }
@@ -36,11 +37,13 @@ std::vector<double> path_times(const LinearizedRun &run, std::span<const double>
 
 /// 2 sigma times the integral of rho grad psi_a . grad psi_b.
 Matrix own_noise(const LinearizedRun &run, const Vector &density, const Matrix &block) {
-  const Vector weights = 2 * run.survey.model.problem.noise.temperature * run.weights.cwiseProduct(density);
+  const Vector weights =
+      2 * run.survey.model.problem.noise.temperature * run.weights.cwiseProduct(density);
   Matrix sum = Matrix::Zero(block.cols(), block.cols());
   Matrix slopes(block.rows(), block.cols());
   for (unsigned axis = 0; axis < run.space.dimension(); ++axis) {
-    parallel_for(block.cols(), [&](std::size_t k) { slopes.col(k) = run.space.derivative(block.col(k), axis); });
+    parallel_for(block.cols(),
+                 [&](std::size_t k) { slopes.col(k) = run.space.derivative(block.col(k), axis); });
     sum += slopes.transpose() * (weights.asDiagonal() * slopes).eval();
   }
   return sum;
@@ -116,19 +119,22 @@ Matrix Observed::at(const PointsView &points) const {
   Matrix values(points.rows(), size());
   for (std::size_t k = 0; k < model.averages.size(); ++k)
     values.col(k) = evaluate(Evaluator(model.averages[k]), points);
-  values.rightCols(inputs.rows()) = points.col(c_axis).asDiagonal() * model.unit.values(points.leftCols(c_axis), inputs);
+  values.rightCols(inputs.rows()) =
+      points.col(c_axis).asDiagonal() * model.unit.values(points.leftCols(c_axis), inputs);
   return values;
 }
 
 LinearizedRun::LinearizedRun(const DgDesign &design, const DgSolution &solution, int level)
     : survey(design.survey), space(*solution.space), trajectory(solution.trajectory), level(level),
       advection(space, *trajectory.modes, survey.model.problem.noise),
-      batch_noise(*trajectory.modes, 2048 << std::min(level, 8)), weights(space.weights()),
+      batch_noise(*trajectory.modes, 2048 << std::clamp(level, 0, 8)), weights(space.weights()),
       start(as_vector(dg_start(survey.model, space))),
-      replay(advection, trajectory.history, start, std::max<std::size_t>(16, max_replayed_values / space.size())) {}
+      replay(advection, trajectory.history, start,
+             std::max<std::size_t>(16, max_replayed_values / space.size())) {}
 
 std::size_t LinearizedRun::step_of(double time) const {
-  return std::ranges::lower_bound(trajectory.history.times, time) - trajectory.history.times.begin();
+  return std::ranges::lower_bound(trajectory.history.times, time) -
+         trajectory.history.times.begin();
 }
 
 Matrix compress(Matrix &block, const Vector &weights, double accuracy) {
@@ -142,7 +148,8 @@ Matrix compress(Matrix &block, const Vector &weights, double accuracy) {
 
 Pullback solve_backward(LinearizedRun &run, const Observed &observed, std::span<const double> times,
                         bool keeps_responses, const std::function<void(double)> &after_step) {
-  const double accuracy = std::max(1e-7, 0.01 * run.survey.model.problem.fluctuations.tolerance * std::pow(0.7, run.level));
+  const double accuracy = std::max(1e-7, 0.01 * run.survey.model.problem.fluctuations.tolerance *
+                                             std::pow(0.7, run.level));
   const Matrix functions = observed.on(run.space);
   Pullback pullback{std::vector<Leg>(times.size()), Matrix(run.space.size(), 0)};
   Matrix &block = pullback.at_start;
@@ -159,8 +166,9 @@ Pullback solve_backward(LinearizedRun &run, const Observed &observed, std::span<
     const Matrix shares = compress(block, weights, accuracy);
 
     const Matrix zero = Matrix::Zero(block.cols(), block.cols());
-    Leg &leg = pullback.legs[j] = {times[j], shares.rightCols(functions.cols()) * sizes.asDiagonal(),
-                                   shares.leftCols(n_later), zero, zero};
+    Leg &leg =
+        pullback.legs[j] = {times[j], shares.rightCols(functions.cols()) * sizes.asDiagonal(),
+                            shares.leftCols(n_later), zero, zero};
     if (last > first)
       walk_back(run, first, last, keeps_responses, block, leg, after_step);
     pullback.n_vector_steps += block.cols() * (last - first);

@@ -39,11 +39,11 @@ struct LinearizedRun {
 /// The test functions of all output times go backwards together, in one block that is compressed
 /// whenever new ones join it. A leg is that block's way from one output time to the one before.
 struct Leg {
-  double end;       ///< The output time at which the leg begins, going backwards.
-  Matrix observed;  ///< The observed functions at `end`, as combinations of the block.
-  Matrix later;     ///< The block of the next leg as it arrives at `end`, likewise.
-  Matrix sgd;       ///< What the batches add to the block's covariance during the leg.
-  Matrix noise;     ///< What the units' own noise adds.
+  double end;      ///< The output time at which the leg begins, going backwards.
+  Matrix observed; ///< The observed functions at `end`, as combinations of the block.
+  Matrix later;    ///< The block of the next leg as it arrives at `end`, likewise.
+  Matrix sgd;      ///< What the batches add to the block's covariance during the leg.
+  Matrix noise;    ///< What the units' own noise adds.
 
   /// The integral of response . (smooth function of time) over the leg is the sum over these
   /// times of impulse . function.

@@ -14,7 +14,8 @@ Matrix start_covariance(const Fluctuations &fluctuations, Matrix values, const V
 
 std::vector<Covariances> covariances_on_mesh(const LinearizedRun &run, const Pullback &pullback) {
   Covariances block{start_covariance(run.survey.model.problem.fluctuations, pullback.at_start,
-                                     run.weights.cwiseProduct(run.start)), {}};
+                                     run.weights.cwiseProduct(run.start)),
+                    {}};
   block.sgd.setZero(block.start.rows(), block.start.cols());
   const auto seen_as = [&](const Matrix &combinations) -> Covariances {
     return {combinations.transpose() * block.start * combinations,
@@ -34,10 +35,11 @@ std::vector<Covariances> covariances_on_mesh(const LinearizedRun &run, const Pul
 std::vector<Matrix> covariances_along_paths(const LinearizedRun &run, const Observed &observed,
                                             const Pullback &pullback, Index n_points) {
   const MeanFieldModel &model = run.survey.model;
-  const double accuracy = std::max(1e-9, 0.004 * model.problem.fluctuations.tolerance * std::pow(0.6, run.level));
+  const double accuracy =
+      std::max(1e-9, 0.004 * model.problem.fluctuations.tolerance * std::pow(0.6, run.level));
   const PointField &field = run.survey.field(run.trajectory.modes, accuracy, n_points);
-  const WeightedPoints start =
-      model.initial_points(equally_weighted(Lattice(n_points, model.problem.dimension()).points(run.level)));
+  const WeightedPoints start = model.initial_points(
+      equally_weighted(Lattice(n_points, model.problem.dimension()).points(run.level)));
   Tracers tracers(model, field, run.trajectory.history, start.points, accuracy);
   const Index c_axis = model.problem.n_unit_parameters();
 
@@ -55,7 +57,8 @@ std::vector<Matrix> covariances_along_paths(const LinearizedRun &run, const Obse
       });
     }
     all.push_back(start_covariance(model.problem.fluctuations,
-                                   observed.at(tracers.points()) + integrals * leg.observed, start.weights));
+                                   observed.at(tracers.points()) + integrals * leg.observed,
+                                   start.weights));
     integrals = integrals * leg.later;
   }
   return all;
@@ -67,21 +70,27 @@ std::vector<Covariances> covariances_directly(LinearizedRun &run, const Observed
   const Fluctuations &fluctuations = run.survey.model.problem.fluctuations;
   const Index n = run.space.size();
   const Index n_modes = run.advection.modes.size();
-  Matrix from_start = (run.weights.array() > 0).select(run.start.cwiseQuotient(run.weights), 0).matrix().asDiagonal();
+  Matrix from_start = (run.weights.array() > 0)
+                          .select(run.start.cwiseQuotient(run.weights), 0)
+                          .matrix()
+                          .asDiagonal();
   if (!fluctuations.has_poisson_width)
     from_start -= run.start * run.start.transpose();
   Matrix from_sgd = Matrix::Zero(n, n);
 
-  const auto rate = [&](const DgLinearization &state, const Matrix &omega, bool has_source) -> Matrix {
+  const auto rate = [&](const DgLinearization &state, const Matrix &omega,
+                        bool has_source) -> Matrix {
     Matrix forcing = Matrix::Zero(n_modes, n);
     if (has_source) {
       Matrix pushes(n, n_modes);
       for (Index k = 0; k < n_modes; ++k)
         pushes.col(k) = state.tangent(Vector::Zero(n), Vector::Unit(n_modes, k));
-      forcing = run.batch_noise.covariance(state.residual, Matrix::Identity(n_modes, n_modes)) * pushes.transpose() / 2;
+      forcing = run.batch_noise.covariance(state.residual, Matrix::Identity(n_modes, n_modes)) *
+                pushes.transpose() / 2;
     }
     Matrix half(n, n);
-    parallel_for(n, [&](std::size_t k) { half.col(k) = state.tangent(omega.col(k), forcing.col(k)); });
+    parallel_for(n,
+                 [&](std::size_t k) { half.col(k) = state.tangent(omega.col(k), forcing.col(k)); });
     return half + half.transpose();
   };
 
@@ -96,11 +105,14 @@ std::vector<Covariances> covariances_directly(LinearizedRun &run, const Observed
       const double length = (steps[i / 2 + 1] - steps[i / 2]) / 2;
       std::vector<DgLinearization> states;
       for (const double n_half_steps : {0, 1, 2})
-        states.push_back(run.replay.at_time(steps[i / 2] + length * (i % 2 + n_half_steps / 2), first, last));
+        states.push_back(
+            run.replay.at_time(steps[i / 2] + length * (i % 2 + n_half_steps / 2), first, last));
       for (const bool is_sgd : {false, true})
         if (is_sgd ? fluctuations.from_sgd : fluctuations.from_start)
-          lawson_step(is_sgd ? from_sgd : from_start, length,
-                      [&](int k, const Matrix &omega) { return rate(states[k], omega, is_sgd); }, [](Matrix &) {});
+          lawson_step(
+              is_sgd ? from_sgd : from_start, length,
+              [&](int k, const Matrix &omega) { return rate(states[k], omega, is_sgd); },
+              [](Matrix &) {});
     }
     all.push_back({tests.transpose() * from_start * tests, tests.transpose() * from_sgd * tests});
     first = last;

@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::size_t max_frames = 4;
 constexpr Index n_shown_modes = 3;
-constexpr double max_picture_work = 1e8;
+constexpr double max_picture_work = 2e7;
 
 /// Inputs spread over mu, in increasing order of the first, and the share of mu around each.
 WeightedPoints shown_inputs(const MeanFieldModel &model, const InputRule &rule) {
@@ -24,14 +24,19 @@ WeightedPoints shown_inputs(const MeanFieldModel &model, const InputRule &rule) 
     }
     return equally_weighted(inputs);
   }
-  const Interval range = model.input_density ? Interval{model.input_density->marginal(0).quantile(1e-3).position,
-                                                        model.input_density->marginal(0).quantile(1 - 1e-3).position}
-                                             : model.input_box[0];
+  const Interval range =
+      model.input_density ? Interval{model.input_density->marginal(0).quantile(1e-3).position,
+                                     model.input_density->marginal(0).quantile(1 - 1e-3).position}
+                          : model.input_box[0];
   WeightedPoints shown{Vector::LinSpaced(n, range.lower, range.upper), Vector::Zero(n)};
   for (Index row = 0; row < rule.weights.size(); ++row) {
-    const double place = range.width() > 0 ? std::clamp((rule.inputs(row, 0) - range.lower) / range.width(), 0.0, 1.0) * (n - 1) : 0;
+    const double place =
+        range.width() > 0
+            ? std::clamp((rule.inputs(row, 0) - range.lower) / range.width(), 0.0, 1.0) * (n - 1)
+            : 0;
     const Index below = std::min<Index>(place, n - 2);
-    shown.weights.segment<2>(below) += rule.weights[row] * Eigen::Vector2d(below + 1 - place, place - below);
+    shown.weights.segment<2>(below) +=
+        rule.weights[row] * Eigen::Vector2d(below + 1 - place, place - below);
   }
   return shown;
 }
@@ -45,25 +50,39 @@ std::vector<std::size_t> chosen_frames(std::size_t n_frames) {
   return frames;
 }
 
-std::vector<double> to_list(const VectorView &values) { return {values.begin(), values.end()}; }
+std::vector<double> to_list(const VectorView &values) {
+  return {values.begin(), values.end()};
+}
 
 class Painter {
 public:
   Painter(LinearizedRun &run, std::span<const double> times)
       : run(run), model(run.survey.model), shown(shown_inputs(model, *run.trajectory.modes->rule)),
-        observed{model, (Matrix(model.probes.rows() + shown.points.rows(), shown.points.cols()) << model.probes, shown.points).finished()},
+        observed{model, (Matrix(model.probes.rows() + shown.points.rows(), shown.points.cols())
+                             << model.probes,
+                         shown.points)
+                            .finished()},
         pullback(solve_backward(run, observed, times, true, [](double) {})),
         covariances(covariances_on_mesh(run, pullback)) {}
 
   /// Draws one source at the end of one leg.
-  void paint(std::size_t leg, bool of_sgd, const UnitMeasure &units, Frame &frame, Results &results) {
+  void paint(std::size_t leg, bool of_sgd, const UnitMeasure &units, Frame &frame,
+             Results &results) {
     const Index n = shown.points.rows();
-    const Matrix covariance = (of_sgd ? covariances[leg].sgd : covariances[leg].start).bottomRightCorner(n, n);
+    const Matrix covariance =
+        (of_sgd ? covariances[leg].sgd : covariances[leg].start).bottomRightCorner(n, n);
     const Vector roots = shown.weights.cwiseSqrt();
-    const Eigen::SelfAdjointEigenSolver<Matrix> spectrum(roots.asDiagonal() * covariance * roots.asDiagonal());
+    const Eigen::SelfAdjointEigenSolver<Matrix> spectrum(roots.asDiagonal() * covariance *
+                                                         roots.asDiagonal());
     // These sums of outputs have variance 1, and a field's covariance with one is that mode of it.
-    const Vector deviations = spectrum.eigenvalues().tail(n_shown_modes).reverse().cwiseMax(1e-12 * covariance.trace() + 1e-300).cwiseSqrt();
-    const Matrix amplitudes = roots.asDiagonal() * spectrum.eigenvectors().rightCols(n_shown_modes).rowwise().reverse() * deviations.cwiseInverse().asDiagonal();
+    const Vector deviations = spectrum.eigenvalues()
+                                  .tail(n_shown_modes)
+                                  .reverse()
+                                  .cwiseMax(1e-12 * covariance.trace() + 1e-300)
+                                  .cwiseSqrt();
+    const Matrix amplitudes = roots.asDiagonal() *
+                              spectrum.eigenvectors().rightCols(n_shown_modes).rowwise().reverse() *
+                              deviations.cwiseInverse().asDiagonal();
 
     const Index n_own = observed.size() - n;
     Matrix combinations = Matrix::Identity(observed.size(), n_own + n_shown_modes);
@@ -72,8 +91,10 @@ public:
     const auto names = model.problem.quantities();
     const std::string prefix = of_sgd ? "sgd_" : "";
     for (Index k = 0; k < fields.cols(); ++k)
-      frame.fields.push_back({k < n_own ? prefix + "omega_" + names[2 + k] : fmt::format("{}mode_{}", prefix, k - n_own + 1),
-           to_columns(run.space.sample(as_span(fields.col(k)), std::get<UniformGrid>(frame.geometry)))});
+      frame.fields.push_back({k < n_own ? prefix + "omega_" + names[2 + k]
+                                        : fmt::format("{}mode_{}", prefix, k - n_own + 1),
+                              to_columns(run.space.sample(as_span(fields.col(k)),
+                                                          std::get<UniformGrid>(frame.geometry)))});
 
     const Vector output = model.outputs(units.y, units.moments.col(1), shown.points);
     tabulate(prefix, frame.time, output, covariance, covariance * amplitudes, results);
@@ -82,13 +103,16 @@ public:
   }
 
 private:
-  static Table &table_named(Results &results, const std::string &name, std::vector<std::string> columns) {
+  static Table &table_named(Results &results, const std::string &name,
+                            std::vector<std::string> columns) {
     const auto known = std::ranges::find(results.tables, name, &Table::name);
-    return known != results.tables.end() ? *known : results.tables.emplace_back(Table{name, std::move(columns)});
+    return known != results.tables.end()
+               ? *known
+               : results.tables.emplace_back(Table{name, std::move(columns)});
   }
 
-  void tabulate(const std::string &prefix, double time, const Vector &output, const Matrix &covariance,
-                const Matrix &modes, Results &results) const {
+  void tabulate(const std::string &prefix, double time, const Vector &output,
+                const Matrix &covariance, const Matrix &modes, Results &results) const {
     std::vector<std::string> columns{"time"};
     columns.insert(columns.end(), model.problem.inputs.begin(), model.problem.inputs.end());
     std::vector<std::string> pair_columns = columns;
@@ -99,26 +123,37 @@ private:
 
     for (Index i = 0; i < output.size(); ++i) {
       Vector row(columns.size());
-      row << time, shown.points.row(i).transpose(), output[i], covariance(i, i), modes.row(i).transpose();
+      row << time, shown.points.row(i).transpose(), output[i], covariance(i, i),
+          modes.row(i).transpose();
       table_named(results, prefix + "output_variance", columns).rows.push_back(to_list(row));
       row.resize(pair_columns.size());
       for (Index j = 0; j < output.size(); ++j) {
-        row << time, shown.points.row(i).transpose(), shown.points.row(j).transpose(), covariance(i, j);
-        table_named(results, prefix + "output_covariance", pair_columns).rows.push_back(to_list(row));
+        row << time, shown.points.row(i).transpose(), shown.points.row(j).transpose(),
+            covariance(i, j);
+        table_named(results, prefix + "output_covariance", pair_columns)
+            .rows.push_back(to_list(row));
       }
     }
   }
 
-  void plot(bool of_sgd, double time, const Vector &output, const Matrix &covariance, const Matrix &modes,
-            Results &results) const {
+  void plot(bool of_sgd, double time, const Vector &output, const Matrix &covariance,
+            const Matrix &modes, Results &results) const {
     const std::vector<double> x = to_list(shown.points.col(0));
     const std::string &input = model.problem.inputs[0];
     const std::string prefix = of_sgd ? "sgd_" : "";
     const std::string source = fmt::format("from {}, t = {:g}", of_sgd ? "SGD" : "the start", time);
     if (const auto width = model.problem.fluctuations.pictured_width; !of_sgd)
-      results.plots.push_back({"output_band", fmt::format("Two standard deviations at width {}, t = {:g}", width, time), {input}, {"output"},
-           {{"", x, to_list(output), Series::Style::line, to_list(2 * (covariance.diagonal().cwiseMax(0) / width).cwiseSqrt())}}});
-    Plot slices{prefix + "output_covariance", "Covariance of the output " + source, {input}, {"covariance"}};
+      results.plots.push_back(
+          {"output_band",
+           fmt::format("Two standard deviations at width {}, t = {:g}", width, time),
+           {input},
+           {"output"},
+           {{"", x, to_list(output), Series::Style::line,
+             to_list(2 * (covariance.diagonal().cwiseMax(0) / width).cwiseSqrt())}}});
+    Plot slices{prefix + "output_covariance",
+                "Covariance of the output " + source,
+                {input},
+                {"covariance"}};
     for (Index j = 4; j < output.size(); j += 8)
       slices.series.push_back({fmt::format("with {:.2g}", x[j]), x, to_list(covariance.col(j))});
     Plot shapes{prefix + "output_modes", "Leading modes " + source, {input}, {"mode"}};
@@ -136,7 +171,10 @@ private:
 };
 
 Plot variance_history(const Results &results, const std::string &prefix, std::size_t n_probes) {
-  Plot plot{prefix + "history", "The variance at the probes", {"time"}, {prefix == "variance_" ? "n Var f" : "Var f / theta"}};
+  Plot plot{prefix + "history",
+            "The variance at the probes",
+            {"time"},
+            {prefix == "variance_" ? "n Var f" : "Var f / theta"}};
   for (std::size_t k = 1; k <= n_probes; k += 1 + n_probes / 7) {
     Series &series = plot.series.emplace_back(Series{fmt::format("probe {}", k), {}, {}});
     const std::string name = prefix + std::to_string(k);
@@ -158,7 +196,8 @@ Matrix apply_covariance(LinearizedRun &run, const Pullback &pullback, std::size_
   shares[leg] = pullback.legs[leg].observed * combinations;
   const Vector sizes = shares[leg].colwise().norm().cwiseMax(1e-300);
   shares[leg] *= sizes.cwiseInverse().asDiagonal();
-  const Matrix expansion = compress(shares[leg], Vector::Ones(shares[leg].rows()), 1e-4) * sizes.asDiagonal();
+  const Matrix expansion =
+      compress(shares[leg], Vector::Ones(shares[leg].rows()), 1e-3) * sizes.asDiagonal();
   for (std::size_t j = leg; j-- > 0;)
     shares[j] = pullback.legs[j].later * shares[j + 1];
 
@@ -178,14 +217,21 @@ Matrix apply_covariance(LinearizedRun &run, const Pullback &pullback, std::size_
       for (const double share : {0.0, 0.5, 1.0}) {
         states.push_back(run.replay.at_time(steps[i] + share * length, first, last));
         const auto &responses = pullback.legs[j].responses;
-        const Matrix response = ((1 - share) * responses[i - first] + share * responses[i - first + 1]) * shares[j];
-        forcing.emplace_back(of_sgd ? Matrix(run.batch_noise.covariance(states.back().residual, Matrix::Identity(n_modes, n_modes)) * response)
-                                    : Matrix(0 * response));
+        const Matrix response =
+            ((1 - share) * responses[i - first] + share * responses[i - first + 1]) * shares[j];
+        forcing.emplace_back(
+            of_sgd ? Matrix(run.batch_noise.covariance(states.back().residual,
+                                                       Matrix::Identity(n_modes, n_modes)) *
+                            response)
+                   : Matrix(0 * response));
       }
       const auto half_step = run.advection.half_step(length, false);
       parallel_for(fields.cols(), [&](std::size_t k) {
         Vector field = fields.col(k);
-        lawson_step(field, length, [&](int n, const Vector &at) { return states[n].tangent(at, forcing[n].col(k)); }, half_step);
+        lawson_step(
+            field, length,
+            [&](int n, const Vector &at) { return states[n].tangent(at, forcing[n].col(k)); },
+            half_step);
         fields.col(k) = field;
       });
     }
@@ -197,24 +243,31 @@ void draw_covariance(const DgDesign &design, Results &results, Observer &observe
   const Survey &survey = design.survey;
   const MeanFieldProblem &problem = survey.model.problem;
   for (const bool of_sgd : {false, true})
-    if ((of_sgd ? problem.fluctuations.from_sgd : problem.fluctuations.from_start) && survey.model.probes.rows() > 0 && survey.n_times() > 1)
-      results.plots.push_back(variance_history(results, of_sgd ? "sgd_variance_" : "variance_", survey.model.probes.rows()));
+    if ((of_sgd ? problem.fluctuations.from_sgd : problem.fluctuations.from_start) &&
+        survey.model.probes.rows() > 0 && survey.n_times() > 1)
+      results.plots.push_back(variance_history(results, of_sgd ? "sgd_variance_" : "variance_",
+                                               survey.model.probes.rows()));
 
-  int level = 3;
-  while (level > 0 && design.work(design.resolution(4, level)) > max_picture_work)
+  int level = 2;
+  while (level > (problem.dimension() == 2 ? 0 : -1) &&
+         design.work(design.resolution(4, level)) > max_picture_work)
     --level;
   DgResolution resolution = design.resolution(4, level);
   resolution.is_linearized = true;
-  if (design.work(resolution) > 10 * max_picture_work)
+  if (design.work(resolution) > 20 * max_picture_work)
     return observer.note("The covariance is not pictured, as that would take too long.");
-  const DgSolution solution = solve_dg(design, resolution, survey.modes(1e-4), infinity, survey.n_times(), [](double) {});
+  const DgSolution solution =
+      solve_dg(design, resolution, survey.modes(1e-4), infinity, survey.n_times(), [](double) {});
   const auto frames = chosen_frames(solution.trajectory.frames.size());
   if (frames.empty())
     return;
   std::vector<double> times(frames.size());
-  std::ranges::transform(frames, times.begin(), [&](std::size_t i) { return problem.frame_times()[i]; });
+  std::ranges::transform(frames, times.begin(),
+                         [&](std::size_t i) { return problem.frame_times()[i]; });
 
-  LinearizedRun run(design, solution, 0);
+  // A negative level loosens the compression to what a picture needs.
+  LinearizedRun run(design, solution,
+                    std::lround(std::log(0.3 / problem.fluctuations.tolerance) / std::log(0.7)));
   Painter painter(run, times);
   const auto grids = PictureGrid::for_frames(survey);
   for (std::size_t leg = 0; leg < frames.size(); ++leg) {

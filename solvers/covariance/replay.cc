@@ -10,7 +10,8 @@ constexpr std::size_t stencil_size = 4;
 
 } // namespace
 
-Replay::Replay(const DgOperator &advection, const History &history, Vector start, std::size_t n_slots)
+Replay::Replay(const DgOperator &advection, const History &history, Vector start,
+               std::size_t n_slots)
     : advection(advection), history(history), n_slots(n_slots) {
   kept[0] = std::move(start);
 }
@@ -40,7 +41,8 @@ DgLinearization Replay::at_step(std::size_t step) {
 }
 
 DgLinearization Replay::at_time(double time, std::size_t first, std::size_t last) {
-  const auto [offset, weights] = cubic_stencil(std::span(history.times).subspan(first, last - first + 1), time);
+  const auto [offset, weights] =
+      cubic_stencil(std::span(history.times).subspan(first, last - first + 1), time);
   Vector mixed = Vector::Zero(advection.space.size());
   Vector residual = Vector::Zero(advection.modes.size());
   for (Index i = weights.size(); i-- > 0;) {

@@ -21,13 +21,17 @@ constexpr double max_resolved_negative_mass = 0.02;
 class VarianceKinds {
 public:
   explicit VarianceKinds(const MeanFieldProblem &problem)
-      : n_averages(problem.observables.averages.size()), n_probes(problem.observables.probes.size()) {}
+      : n_averages(problem.observables.averages.size()),
+        n_probes(problem.observables.probes.size()) {}
 
   Index of(std::size_t row) const { return std::min<Index>(row, n_averages); }
   Vector largest(const Matrix &matrix) const {
     Vector sizes(n_averages + 1);
     sizes << matrix.diagonal().head(n_averages).cwiseAbs(),
-        n_probes > 0 ? matrix.bottomRightCorner(n_probes, n_probes).cwiseAbs().maxCoeff<Eigen::PropagateNaN>() : 0;
+        n_probes > 0 ? matrix.bottomRightCorner(n_probes, n_probes)
+                           .cwiseAbs()
+                           .maxCoeff<Eigen::PropagateNaN>()
+                     : 0;
     return sizes;
   }
 
@@ -43,11 +47,14 @@ struct Sequence {
   Vector error;
 
   /// `slowness` is how many times the last change may be left to come, at the expected order.
-  void add(const VarianceKinds &kinds, const Matrix &finer, double slowness, double relative_floor) {
+  void add(const VarianceKinds &kinds, const Matrix &finer, double slowness,
+           double relative_floor) {
     const Vector sizes = kinds.largest(finer);
     const Vector before = change;
-    change = value.size() > 0 ? kinds.largest(finer - value) : Vector::Constant(sizes.size(), infinity);
-    error = before.size() > 0 ? slowness * change.cwiseMax((slowness > 1 ? 0.5 : 0.1) * before) : change;
+    change =
+        value.size() > 0 ? kinds.largest(finer - value) : Vector::Constant(sizes.size(), infinity);
+    error = before.size() > 0 ? slowness * change.cwiseMax((slowness > 1 ? 0.5 : 0.1) * before)
+                              : change;
     error += relative_floor * sizes;
     value = finer;
   }
@@ -103,7 +110,8 @@ public:
   std::optional<std::string> shortfall() const {
     for (std::size_t i = 0; i < moments.size(); ++i)
       if (!(excess(i, 0.01) <= 1))
-        return fmt::format("at t = {:g} the variances need a finer mesh than the limits allow", problem.output_times[i]);
+        return fmt::format("at t = {:g} the variances need a finer mesh than the limits allow",
+                           problem.output_times[i]);
     return std::nullopt;
   }
 
@@ -134,16 +142,19 @@ private:
       const Sequence &best = moments[time].best(of_sgd);
       if (best.value.size() == 0 || !best.error.allFinite())
         return infinity;
-      largest = std::max(largest, best.error.cwiseQuotient(allowed(time, of_sgd, share_of_peak)).maxCoeff());
+      largest = std::max(largest,
+                         best.error.cwiseQuotient(allowed(time, of_sgd, share_of_peak)).maxCoeff());
     }
     return largest;
   }
 
   DgResolution resolution(int level) const {
     const bool is_direct = problem.fluctuations.is_direct;
-    const unsigned degree = problem.discretization.degree.value_or(is_direct && problem.dimension() == 3 ? 2 : 4);
-    DgResolution chosen = design.resolution(degree, level - (is_direct ? 2 * problem.dimension() - 2 : 0));
-    chosen.margin = 0.04 + 0.01 * level;
+    const unsigned degree =
+        problem.discretization.degree.value_or(is_direct && problem.dimension() == 3 ? 2 : 4);
+    DgResolution chosen =
+        design.resolution(degree, level - (is_direct ? 2 * problem.dimension() - 2 : 0));
+    chosen.margin = 0.01 + 0.01 * level;
     chosen.step_factor = std::pow(0.7, level);
     chosen.is_linearized = true;
     return chosen;
@@ -153,13 +164,16 @@ private:
   std::vector<std::size_t> worth_refining(int level) const {
     const DgResolution next = resolution(level);
     const double n_vectors = problem.fluctuations.is_direct ? 10 * next.n_unknowns() : block_size;
-    if (problem.fluctuations.is_direct ? next.n_unknowns() > max_direct_unknowns
-                                       : next.n_unknowns() * (block_size + observed.size()) > max_block_values)
+    if (problem.fluctuations.is_direct
+            ? next.n_unknowns() > max_direct_unknowns
+            : next.n_unknowns() * (block_size + observed.size()) > max_block_values)
       return {};
     const auto &surveyed = design.survey.trajectory.history.times;
     std::vector<std::size_t> open;
     for (std::size_t i = 0; i < moments.size(); ++i) {
-      const double share = 1.0 * (std::ranges::upper_bound(surveyed, problem.output_times[i]) - surveyed.begin()) / surveyed.size();
+      const double share =
+          1.0 * (std::ranges::upper_bound(surveyed, problem.output_times[i]) - surveyed.begin()) /
+          surveyed.size();
       const double work = design.work(next) * share * (2 + 3 * n_vectors);
       const double needed = excess(i, 0.01);
       const double limit = level < 3 || needed < 6 ? max_work : max_hopeless_work;
@@ -175,8 +189,9 @@ private:
     double worst = 0;
     for (std::size_t k = 0; k < names.size(); ++k)
       if (const Estimate *mean = means.find(names[k], problem.output_times[time]))
-        worst = std::max(worst, (std::abs(forward.values[time][k] - mean->value) - 2 * mean->error) *
-                                    problem.tolerance.value / *mean->allowed);
+        worst =
+            std::max(worst, (std::abs(forward.values[time][k] - mean->value) - 2 * mean->error) *
+                                problem.tolerance.value / *mean->allowed);
     return worst;
   }
 
@@ -185,47 +200,61 @@ private:
     const DgResolution current = resolution(level);
     const double end = problem.output_times[open.back()];
     const std::string task = fmt::format("Variances with {:.0f} unknowns", current.n_unknowns());
-    const double accuracy = std::max(1e-13, 1e-2 * problem.fluctuations.tolerance / (1 << level / 2 * 2));
-    const DgSolution solution = solve_dg(design, current, survey.modes(accuracy), infinity, open.back() + 1,
-                                         [&](double time) { observer.progress(task, 0.1 * time / end); });
+    const double accuracy =
+        std::max(1e-13, 1e-2 * problem.fluctuations.tolerance / (1 << level / 2 * 2));
+    const DgSolution solution =
+        solve_dg(design, current, survey.modes(accuracy), infinity, open.back() + 1,
+                 [&](double time) { observer.progress(task, 0.1 * time / end); });
     std::erase_if(open, [&](std::size_t i) { return i >= solution.trajectory.values.size(); });
     if (open.empty())
       return;
     std::vector<double> times(open.size());
-    std::ranges::transform(open, times.begin(), [&](std::size_t i) { return problem.output_times[i]; });
+    std::ranges::transform(open, times.begin(),
+                           [&](std::size_t i) { return problem.output_times[i]; });
     const auto is_resolved = [&](std::size_t time) {
       return !survey.model.has_switches() &&
-             std::ranges::max(std::span(solution.negative_mass).first(time + 1)) <= max_resolved_negative_mass;
+             std::ranges::max(std::span(solution.negative_mass).first(time + 1)) <=
+                 max_resolved_negative_mass;
     };
 
     LinearizedRun run(design, solution, level);
     if (level == 0)
-      mean_squares = kinds.largest((observed.on(run.space).cwiseAbs2().transpose() * run.weights.cwiseProduct(run.start)).asDiagonal()).cwiseMax(1e-250);
+      mean_squares = kinds
+                         .largest((observed.on(run.space).cwiseAbs2().transpose() *
+                                   run.weights.cwiseProduct(run.start))
+                                      .asDiagonal())
+                         .cwiseMax(1e-250);
     std::vector<Covariances> on_mesh;
     std::vector<Matrix> along_paths;
     if (problem.fluctuations.is_direct)
       on_mesh = covariances_directly(run, observed, times);
     else {
-      const Pullback pullback = solve_backward(run, observed, times, false, [&](double time) { observer.progress(task, 1 - 0.9 * time / end); });
+      const Pullback pullback = solve_backward(run, observed, times, false, [&](double time) {
+        observer.progress(task, 1 - 0.9 * time / end);
+      });
       block_size = std::max(1.0, pullback.n_vector_steps / run.trajectory.history.times.size());
       on_mesh = covariances_on_mesh(run, pullback);
-      if (problem.fluctuations.from_start && problem.noise.temperature == 0 && !is_resolved(open.back()))
-        along_paths = covariances_along_paths(run, observed, pullback, 8192 * std::pow(1.5, std::min(level, 10)));
+      if (problem.fluctuations.from_start && problem.noise.temperature == 0 &&
+          !is_resolved(open.back()))
+        along_paths = covariances_along_paths(run, observed, pullback,
+                                              8192 * std::pow(1.5, std::min(level, 10)));
     }
 
     double worst = 0;
     for (std::size_t k = 0; k < open.size(); ++k) {
       Moment &moment = moments[open[k]];
       const bool resolved = is_resolved(open[k]);
-      const double floor = 0.02 * problem.fluctuations.tolerance + distrust(solution.trajectory, open[k]);
+      const double floor =
+          0.02 * problem.fluctuations.tolerance + distrust(solution.trajectory, open[k]);
       moment.on_mesh.add(kinds, on_mesh[k].start, resolved ? 1 : 4, floor);
       moment.sgd.add(kinds, on_mesh[k].sgd, resolved ? 1 : 1.5, floor);
       if (k < along_paths.size())
         moment.along_paths.add(kinds, along_paths[k], 1.5, floor);
       worst = std::max(worst, excess(open[k], 0.01));
     }
-    observer.detail(fmt::format("variances at {} times, {}, {:.0f} test functions: error / allowed is {:.2g}",
-                                open.size(), current.description(), block_size, worst));
+    observer.detail(
+        fmt::format("variances at {} times, {}, {:.0f} test functions: error / allowed is {:.2g}",
+                    open.size(), current.description(), block_size, worst));
   }
 
   const MeanFieldProblem &problem;
@@ -235,7 +264,8 @@ private:
   VarianceKinds kinds;
   std::vector<Moment> moments;
   Vector mean_squares;
-  double block_size = std::min<Index>(observed.size(), 16); ///< On average, in the last backward solve.
+  double block_size =
+      std::min<Index>(observed.size(), 16); ///< On average, in the last backward solve.
 };
 
 } // namespace

@@ -124,8 +124,9 @@ void read_times(const Values &values, MeanFieldProblem &problem) {
     return;
   problem.output_times.pop_back();
   if (problem.noise.temperature == 0 || problem.noise.weight_decay == 0)
-    throw InputError(keys::output_times, "training has a stationary density only with both a "
-                                         "Temperature and a Weight decay; give a late, finite time in place of inf");
+    throw InputError(keys::output_times,
+                     "training has a stationary density only with both a "
+                     "Temperature and a Weight decay; give a late, finite time in place of inf");
 }
 
 Fluctuations read_fluctuations(const Values &values, const MeanFieldProblem &problem) {
@@ -133,7 +134,8 @@ Fluctuations read_fluctuations(const Values &values, const MeanFieldProblem &pro
   const std::string sources = values.has(keys::sources) ? folded(values.text(keys::sources)) : "";
   for (const std::string &source : split_list(sources == "none" ? "" : sources, ',')) {
     if (source != "initialization" && source != "sgd" && source != "both")
-      throw InputError(keys::sources, fmt::format("expected initialization, sgd, or both; found '{}'", source));
+      throw InputError(keys::sources,
+                       fmt::format("expected initialization, sgd, or both; found '{}'", source));
     wanted.from_start |= source != "sgd";
     wanted.from_sgd |= source != "initialization";
   }
@@ -143,12 +145,15 @@ Fluctuations read_fluctuations(const Values &values, const MeanFieldProblem &pro
   wanted.pictured_width = values.whole_number(keys::pictured_width, 1, 1'000'000'000);
   const double n_observed = problem.observables.averages.size() + problem.observables.probes.size();
   if (wanted.are_wanted() && n_observed == 0)
-    throw InputError(keys::sources, "variances are those of the Probes and the Averages; give at least one");
+    throw InputError(keys::sources,
+                     "variances are those of the Probes and the Averages; give at least one");
   if (wanted.are_wanted() && n_observed * n_observed * problem.output_times.size() > 1e7)
-    throw InputError(keys::probes, "with fluctuations, the number of probes squared times the number of "
-                                   "output times may be at most 1e7");
+    throw InputError(keys::probes,
+                     "with fluctuations, the number of probes squared times the number of "
+                     "output times may be at most 1e7");
   if (wanted.is_direct && problem.noise.is_present())
-    throw InputError(keys::variance_method, "the direct method is for training without noise or weight decay");
+    throw InputError(keys::variance_method,
+                     "the direct method is for training without noise or weight decay");
   return wanted;
 }
 
@@ -175,17 +180,20 @@ MeanFieldProblem read_mean_field(const ParameterFile &file) {
   else
     problem.task = read_target_function(values, problem.inputs);
 
-  problem.noise = {non_negative(values, keys::weight_decay), non_negative(values, keys::training_temperature)};
+  problem.noise = {non_negative(values, keys::weight_decay),
+                   non_negative(values, keys::training_temperature)};
   read_times(values, problem);
-  problem.observables =
-      values.observables(problem.variables, problem.inputs.size(), {"mass", "loss", "free_energy", "output_", "variance_", "covariance_", "sgd_variance_"});
- problem.fluctuations = read_fluctuations(values, problem);
+  problem.observables = values.observables(
+      problem.variables, problem.inputs.size(),
+      {"mass", "loss", "free_energy", "output_", "variance_", "covariance_", "sgd_variance_"});
+  problem.fluctuations = read_fluctuations(values, problem);
   problem.tolerance = values.tolerance(problem.tolerance.value);
 
   problem.scheme =
       static_cast<MeanFieldScheme>(values.choice(keys::scheme, {"auto", "dg", "characteristics"}));
   if (problem.scheme == MeanFieldScheme::characteristics && problem.noise.temperature > 0)
-    throw InputError(keys::scheme, "with a Temperature there are no characteristics; use dg or auto");
+    throw InputError(keys::scheme,
+                     "with a Temperature there are no characteristics; use dg or auto");
   if (problem.scheme == MeanFieldScheme::characteristics)
     for (const Key *key : {&keys::degree, &keys::cells})
       values.forbid(*key, "this key sets the mesh of the dg scheme; characteristics have none");

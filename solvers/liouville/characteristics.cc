@@ -25,9 +25,9 @@ OdeSystem flow(const MeanFieldModel &model, const PointField &field, const Vecto
   return {[&field, n, residual_at, decay](double time, const Vector &state, Vector &rate) {
             const auto points = as_points(state, n);
             Eigen::Map<Matrix> velocity(rate.data(), n, points.cols());
- field.velocity(residual_at(time, points), points, velocity);
- if (!decay.isZero(0))
-   velocity -= points * decay.asDiagonal();
+            field.velocity(residual_at(time, points), points, velocity);
+            if (!decay.isZero(0))
+              velocity -= points * decay.asDiagonal();
           },
           [weights, n, inverse_allowed, is_smooth](const Vector &error) {
             double size = 0;

@@ -15,8 +15,10 @@ class AdjointKernel {
   static constexpr Index line_size = n * lanes;
 
 public:
-  AdjointKernel(const DgSpace &space, Index column, const double *field, const DgAdjointTerms &terms)
-      : space(space), layout(space), column(column), offset(column * space.column_size()), field(field), terms(terms) {
+  AdjointKernel(const DgSpace &space, Index column, const double *field,
+                const DgAdjointTerms &terms)
+      : space(space), layout(space), column(column), offset(column * space.column_size()),
+        field(field), terms(terms) {
     for (int i = 0; i < n; ++i) {
       for (int side = 0; side < 2; ++side) {
         ends[side][i] = space.element.ends(side, i);
@@ -66,7 +68,8 @@ private:
     const Index first = offset + j * line_size;
     for (Index batch = 0; batch < space.n_batches; ++batch)
       simd::store(entry_traces + batch * lanes,
-                  dot(ends[1 - exit], load_line<n, lanes>(terms.test + first + batch * space.batch_size(), lanes)));
+                  dot(ends[1 - exit],
+                      load_line<n, lanes>(terms.test + first + batch * space.batch_size(), lanes)));
 
     for (Index batch = 0; batch < space.n_batches; ++batch) {
       const Index at = first + batch * space.batch_size();
@@ -74,7 +77,8 @@ private:
       const Line density = load_line<n, lanes>(terms.density + at, lanes);
       const Pack beyond = simd::load<lanes>(entry_traces + batch * lanes + (2 * exit - 1));
       Pack jump = (beyond - dot(ends[exit], test)) * (2.0 * exit - 1);
-      if (const Index at_wall = exit * (n_cells - 1) - batch * lanes; at_wall >= 0 && at_wall < lanes)
+      if (const Index at_wall = exit * (n_cells - 1) - batch * lanes;
+          at_wall >= 0 && at_wall < lanes)
         jump[at_wall] = 0;
       const Pack inverse_widths = simd::load<lanes>(space.c_inverse_widths.data() + batch * lanes);
       Pack sum{};
@@ -106,10 +110,13 @@ private:
         const Index place = layout.face_slopes(axis, side) + across;
         const double outward = field[place] * (2 * side - 1);
         const Index neighbour = own.neighbours[axis][side];
-        if (neighbour == DgSpace::wall || std::max(outward * c_nodes[0], outward * c_nodes[line_size - 1]) <= 0)
+        if (neighbour == DgSpace::wall ||
+            std::max(outward * c_nodes[0], outward * c_nodes[line_size - 1]) <= 0)
           continue;
-        const Line beyond = load_line<n, lanes>(terms.test + neighbour * space.column_size() + shift, stride);
-        const Pack difference = (dot(ends[1 - side], beyond) - dot(ends[side], test)) * (2.0 * side - 1);
+        const Line beyond =
+            load_line<n, lanes>(terms.test + neighbour * space.column_size() + shift, stride);
+        const Pack difference =
+            (dot(ends[1 - side], beyond) - dot(ends[side], test)) * (2.0 * side - 1);
         const Pack jump = c * outward > 0 ? difference : Pack{};
         face_terms[side] = jump * field[place];
         sums[place] += jump * moment * dot(ends[side], density);
@@ -118,8 +125,9 @@ private:
         const Index place = layout.slopes(axis) + first_node + i * node_stride;
         const Pack gradient = dot(slopes[i], test);
         double *const rate = terms.rate + offset + shift + i * stride;
-        simd::store(rate, simd::load<lanes>(rate) + c * (gradient * field[place] + face_terms[0] * lifts[0][i] +
-                                                         face_terms[1] * lifts[1][i]));
+        simd::store(rate, simd::load<lanes>(rate) +
+                              c * (gradient * field[place] + face_terms[0] * lifts[0][i] +
+                                   face_terms[1] * lifts[1][i]));
         sums[place] += gradient * density[i] * moment;
       }
     }

@@ -78,34 +78,45 @@ DgDesign::DgDesign(const Survey &survey) : survey(survey) {
 void DgDesign::find_box() {
   const MeanFieldModel &model = survey.model;
   box = model.initial_density.box();
-  path_lengths = Vector::Zero(box.size());
   const Matrix start = scouts(model);
-  Matrix before = start;
   const PointField &field = survey.field(survey.trajectory.modes, 1e-3, start.rows());
-  Tracers(model, field, survey.trajectory.history, start, 1e-3)
-      .advance_to(survey.end_time(), [&](double, const PointsView &points) {
-        path_lengths += (points - before).cwiseAbs().colwise().maxCoeff();
-        before = points;
-        for (unsigned axis = 0; axis < box.size(); ++axis) {
-          box[axis].include(points.col(axis).minCoeff());
-          box[axis].include(points.col(axis).maxCoeff());
-        }
-      });
+  const auto [decay, temperature] = model.problem.noise;
+  const double n_deviations = std::sqrt(-2 * std::log(0.02 * survey.first_accuracy()));
+  const Box start_box = box;
+  const auto include = [&, decay = decay, temperature = temperature](double time,
+                                                                     const PointsView &points) {
+    const double variance =
+        temperature * (decay > 0 ? -std::expm1(-2 * decay * time) / decay : 2 * time);
+    for (unsigned axis = 0; axis < box.size(); ++axis) {
+      // The noise's tail adds in quadrature to what is left of the start's.
+      const double kept = start_box[axis].width() / 2 * std::exp(-decay * time);
+      const double extra = std::hypot(kept, n_deviations * std::sqrt(variance)) - kept;
+      box[axis].include(points.col(axis).minCoeff() - extra);
+      box[axis].include(points.col(axis).maxCoeff() + extra);
+    }
+  };
+  const History &history = survey.trajectory.history;
+  Tracers(model, field, history, start, 1e-3).advance_to(survey.end_time(), include);
   for (unsigned axis = 0; axis < box.size(); ++axis)
     if (model.problem.is_periodic(axis))
       box[axis] = model.problem.domain[axis];
-    else {
-      // The noise's own tail adds to that of the start in quadrature.
-      const double noise_reach = survey.noise_spread() * std::sqrt(-2 * std::log(1e-3 * survey.first_accuracy()));
-      const double start_reach = model.initial_density.box()[axis].width() / 2;
-      const double extra = std::hypot(start_reach * survey.memory_of_start(), noise_reach) - start_reach * survey.memory_of_start();
-      box[axis] = {box[axis].lower - extra, box[axis].upper + extra};
-    }
+
+  // The box's largest c sets the speed along y, though hardly any mass is there.
+  Matrix fastest(256, box.size());
+  fastest << survey.visited.topRows(256),
+      Vector::Constant(256, std::max(-box.back().lower, box.back().upper));
+  Matrix velocity(fastest.rows(), fastest.cols());
+  path_lengths = Vector::Zero(box.size());
+  for (std::size_t i = 1; i < history.times.size(); ++i) {
+    field.velocity((history.residuals[i - 1] + history.residuals[i]) / 2, fastest, velocity);
+    path_lengths += (history.times[i] - history.times[i - 1]) *
+                    finite_or_zero(velocity).cwiseAbs().colwise().maxCoeff();
+  }
 }
 
 DgResolution DgDesign::resolution(unsigned degree, int level) const {
   const double refinement = std::pow(std::numbers::sqrt2, level);
-  DgResolution resolution{degree, {}, 0.04 + 0.01 * level, 1 / refinement};
+  DgResolution resolution{degree, {}, 0.01 + 0.01 * level, 1 / refinement};
   for (unsigned axis = 0; axis + 1 < box.size(); ++axis) {
     const double n_features =
         std::clamp(box[axis].width() / survey.model.lengths[axis], 12.0, 200.0);
@@ -123,17 +134,19 @@ PhaseMesh DgDesign::mesh(const DgResolution &resolution) const {
   for (const Formula &average : model.averages)
     with_all_switches = with_all_switches + average;
 
+  // The survey leaves out the temperature, which keeps ridges from forming.
+  const double crowded = model.problem.noise.temperature > 0 ? 0.2 : 0.35;
   PhaseMesh mesh;
   for (unsigned axis = 0; axis < box.size(); ++axis) {
     const bool periodic = model.problem.is_periodic(axis);
     const double margin = periodic ? 0 : resolution.margin;
     const Interval range =
         periodic ? box[axis] : Interval{box[axis].at(-margin), box[axis].at(1 + margin)};
-    const LineLaw tails = model.initial_density.marginal(axis).tempered(0.15);
+    const LineLaw tails = model.initial_density.marginal(axis).tempered(0.12);
     const LineLaw core = model.initial_density.marginal(axis).tempered(0.6);
     const auto share = [&](double x) {
-      return 0.2 * (x - range.lower) / range.width() + 0.2 * tails.share_below(x) +
-             0.1 * core.share_below(x) + 0.5 * crowding[axis].share_below(x);
+      return (0.6 - crowded) * (x - range.lower) / range.width() + 0.35 * tails.share_below(x) +
+             0.05 * core.share_below(x) + crowded * crowding[axis].share_below(x);
     };
     mesh.edges.push_back(graded_edges(share, range, resolution.cells[axis],
                                       switch_positions(with_all_switches, axis, range)));
@@ -150,23 +163,34 @@ double DgDesign::step(const DgOperator &advection, const DgResolution &resolutio
                           std::pow(survey.first_accuracy() / survey.accuracy(), 0.25);
   // The classical Runge-Kutta method has a smaller region of stability.
   const double share = resolution.is_linearized || advection.diffusion ? 0.7 : 1;
-  return std::min({share * advection.stable_step(residual), 2 / stiffness,
+  double stable = share * advection.stable_step(residual);
+  if (problem.noise.temperature > 0) {
+    // Below 8 sigma / v^2, diffusion damps all that the explicit part amplifies, on any mesh.
+    const Vector speeds = (advection.field_table.transpose() * residual).cwiseAbs();
+    const Matrix by_column = speeds.reshaped(advection.layout.size(), Eigen::AutoSize);
+    const Index n = advection.layout.n_y_nodes;
+    const double along_y = advection.space.c_nodes.cwiseAbs().maxCoeff() *
+                           by_column.bottomRows(by_column.rows() - n).maxCoeff();
+    const double square =
+        advection.layout.n_axes * along_y * along_y + std::pow(by_column.topRows(n).maxCoeff(), 2);
+    stable = std::max(stable,
+                      6 * std::sqrt(resolution.step_factor) * problem.noise.temperature / square);
+  }
+  return std::min({stable, 2 / stiffness,
                    resolution.step_factor * problem.discretization.time_step.value_or(accurate)});
 }
 
 double DgDesign::work(const DgResolution &resolution) const {
   double crossings = 0;
   for (unsigned axis = 0; axis < box.size(); ++axis)
-    crossings += 2 * path_lengths[axis] * resolution.cells[axis] / box[axis].width();
+    crossings += 2.2 * path_lengths[axis] * resolution.cells[axis] / box[axis].width();
   const double n_steps = std::max(
       {crossings * std::pow(resolution.degree + 1, 1.7) / 2, stiffness * survey.end_time() / 2,
        survey.trajectory.history.times.size() / resolution.step_factor});
   const double n_y_nodes =
       resolution.n_unknowns() / (resolution.cells.back() * (resolution.degree + 1));
   const double table_size = n_y_nodes * survey.trajectory.modes->size() * (box.size() + 1);
-  double diffusion_cost = 0;
-  for (const unsigned n_cells : resolution.cells)
-    diffusion_cost += survey.model.problem.noise.is_present() ? 3 + 0.1 * n_cells * (resolution.degree + 1) : 0;
+  const double diffusion_cost = survey.model.problem.noise.is_present() ? 3.0 * box.size() : 0;
   return DgFlow::n_stages * n_steps *
              ((0.9 * box.size() + diffusion_cost) * resolution.n_unknowns() + 0.3 * table_size) +
          20 * resolution.n_unknowns() * (1 + survey.n_times()) + 20 * table_size;

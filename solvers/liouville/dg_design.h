@@ -12,9 +12,9 @@ struct DgResolution {
   double step_factor = 1; ///< On the steps that accuracy would call for.
 
   /// Whether the steps must also suit the linearised equations.
- bool is_linearized = false;
+  bool is_linearized = false;
 
- double n_unknowns() const;
+  double n_unknowns() const;
   std::string description() const;
 };
 

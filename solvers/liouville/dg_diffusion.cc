@@ -5,6 +5,8 @@
 namespace rhoflow {
 namespace {
 
+constexpr Index band_rows = 24;
+
 /// The weak form along one axis: entry (i, j) tests function j's rate with function i.
 Matrix weak_form(const DgSpace &space, unsigned axis, double decay, double temperature) {
   const LineElement &element = space.element;
@@ -16,7 +18,8 @@ Matrix weak_form(const DgSpace &space, unsigned axis, double decay, double tempe
     const Interval cell = space.mesh.cell(axis, i);
     const Vector velocity = -decay * (cell.lower + cell.width() * element.nodes.array());
     const Matrix flux = Matrix(velocity.asDiagonal()) - temperature / cell.width() * element.slopes;
-    form.block(i * n, i * n, n, n) += element.slopes.transpose() * element.weights.asDiagonal() * flux;
+    form.block(i * n, i * n, n, n) +=
+        element.slopes.transpose() * element.weights.asDiagonal() * flux;
     if (i + 1 == n_cells && !space.mesh.periodic[axis])
       continue;
 
@@ -26,21 +29,25 @@ Matrix weak_form(const DgSpace &space, unsigned axis, double decay, double tempe
     const double speed = -decay * cell.upper;
     Vector jump(2 * n), upwind(2 * n), slope(2 * n);
     jump << -element.ends.row(1).transpose(), element.ends.row(0).transpose();
-    upwind << std::max(speed, 0.0) * element.ends.row(1).transpose(), std::min(speed, 0.0) * element.ends.row(0).transpose();
-    slope << end_slopes.row(1).transpose() / (2 * cell.width()), end_slopes.row(0).transpose() / (2 * next_width);
+    upwind << std::max(speed, 0.0) * element.ends.row(1).transpose(),
+        std::min(speed, 0.0) * element.ends.row(0).transpose();
+    slope << end_slopes.row(1).transpose() / (2 * cell.width()),
+        end_slopes.row(0).transpose() / (2 * next_width);
     const double penalty = n * n / std::min(cell.width(), next_width);
     const Matrix face = jump * (upwind - temperature * (slope + penalty * jump)).transpose() -
                         temperature * slope * jump.transpose();
     for (int row = 0; row < 2; ++row)
       for (int column = 0; column < 2; ++column)
-        form.block(cells[row] * n, cells[column] * n, n, n) += face.block(row * n, column * n, n, n);
+        form.block(cells[row] * n, cells[column] * n, n, n) +=
+            face.block(row * n, column * n, n, n);
   }
   return form;
 }
 
 /// By scaling and squaring, carrying exp - 1 so that slow modes lose no digits.
 Matrix exponential(const Matrix &generator) {
-  const int n_squarings = std::max(0, std::ilogb(generator.cwiseAbs().colwise().sum().maxCoeff()) + 7);
+  const int n_squarings =
+      std::max(0, std::ilogb(generator.cwiseAbs().colwise().sum().maxCoeff()) + 7);
   const Matrix small = std::ldexp(1.0, -n_squarings) * generator;
   Matrix excess = small / 6;
   for (int order = 5; order >= 1; --order)
@@ -50,6 +57,7 @@ Matrix exponential(const Matrix &generator) {
     // Far from the diagonal, entries would soon be denormal and slow.
     excess = (excess.array().abs() > 1e-40).select(excess, 0);
   }
+  excess = (excess.array().abs() > 1e-16).select(excess, 0);
   return excess + Matrix::Identity(generator.rows(), generator.cols());
 }
 
@@ -63,7 +71,8 @@ DgDiffusion::DgDiffusion(const DgSpace &space, const TrainingNoise &noise) {
     for (Index i = 0; i < mass.size(); ++i)
       mass[i] = space.mesh.cell(axis, i / n).width() * space.element.weights[i % n];
     const double decay = space.mesh.periodic[axis] ? 0 : noise.weight_decay;
-    generators.emplace_back(mass.cwiseInverse().asDiagonal() * weak_form(space, axis, decay, noise.temperature));
+    generators.emplace_back(mass.cwiseInverse().asDiagonal() *
+                            weak_form(space, axis, decay, noise.temperature));
   }
 
   places.resize(space.n_unknowns());
@@ -100,9 +109,21 @@ void DgDiffusion::apply(const std::vector<Matrix> &along_axis, Vector &values) c
     const Index n_lines = cube.size() / matrix.rows();
     const Eigen::Map<const Matrix> lines(cube.data(), matrix.rows(), n_lines);
     Eigen::Map<Matrix> result(turned.data(), n_lines, matrix.rows());
-    for_each_chunk(n_lines, std::max<Index>(32, 1'000'000 / matrix.size()), [&](const Chunk &chunk) {
-      result.middleRows(chunk.first, chunk.size).noalias() =
-          lines.middleCols(chunk.first, chunk.size).transpose() * matrix.transpose();
+    for_each_chunk(n_lines, std::max<Index>(48, 4'000 / matrix.rows()), [&](const Chunk &chunk) {
+      // In a short step, only nearby cells matter.
+      for (Index row = 0; row < matrix.rows(); row += band_rows) {
+        const auto rows = matrix.middleRows(row, std::min(band_rows, matrix.rows() - row));
+        Index first = 0;
+        Index end = matrix.cols();
+        while (first < row && rows(0, first) == 0 && rows(rows.rows() - 1, first) == 0)
+          ++first;
+        while (end > row + rows.rows() && rows(0, end - 1) == 0 &&
+               rows(rows.rows() - 1, end - 1) == 0)
+          --end;
+        result.block(chunk.first, row, chunk.size, rows.rows()).noalias() =
+            lines.block(first, chunk.first, end - first, chunk.size).transpose() *
+            rows.middleCols(first, end - first).transpose();
+      }
     });
     cube.swap(turned);
   }

@@ -36,7 +36,8 @@ void DgFlow::step(double length) {
     Vector state = as_vector(density());
     const auto rate = [&](int, const Vector &at) {
       Vector result = Vector::Zero(at.size());
-      advection.apply(advection.residual(as_span(at)), {at.data(), result.data(), result.data(), 1});
+      advection.apply(advection.residual(as_span(at)),
+                      {at.data(), result.data(), result.data(), 1});
       return result;
     };
     lawson_step(state, length, rate, advection.half_step(length, false));

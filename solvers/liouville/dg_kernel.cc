@@ -1,11 +1,7 @@
 #include "solvers/liouville/dg_kernel.h"
 
-
-
 namespace rhoflow {
 namespace {
-
-
 
 /// The advection of one column, one line of n nodes at a time, for `lanes` cells at once.
 template <int n, unsigned lanes>
@@ -99,9 +95,11 @@ private:
     const double *values = stage.in + offset + j * line_size;
     for (Index batch = 0; batch < space.n_batches; ++batch, values += space.batch_size())
       if (wind[j] > 0)
- simd::store(fluxes + batch * lanes + 1, trace<1>(load_line<n, lanes>(values, lanes)) * velocity);
+        simd::store(fluxes + batch * lanes + 1,
+                    trace<1>(load_line<n, lanes>(values, lanes)) * velocity);
       else
-        simd::store(fluxes + batch * lanes, trace<0>(load_line<n, lanes>(values, lanes)) * velocity);
+        simd::store(fluxes + batch * lanes,
+                    trace<0>(load_line<n, lanes>(values, lanes)) * velocity);
     fluxes[0] = fluxes[space.mesh.n_cells(layout.n_axes)] = fluxes[space.n_batches * lanes] = 0;
   }
 
@@ -109,8 +107,8 @@ private:
   struct Face {
     const double *beyond; ///< The neighbour's values, at the same place in its column.
     double slope;
- double wind_slope;
- bool flows_up;
+    double wind_slope;
+    bool flows_up;
     bool flows_down;
   };
 
@@ -148,8 +146,8 @@ private:
           const Index place = layout.face_slopes(axis, side) + across;
           const auto [least, most] =
               std::minmax({wind[place] * c_nodes[0], wind[place] * c_nodes[line_size - 1]});
-          faces[side] = {stage.in + neighbour * space.column_size() + first, field[place] * inverse_width, wind[place], most > 0,
-                         least < 0};
+          faces[side] = {stage.in + neighbour * space.column_size() + first,
+                         field[place] * inverse_width, wind[place], most > 0, least < 0};
         }
 
       for (Index k = 0; k < n; ++k) {
@@ -198,7 +196,7 @@ private:
   const DgSpace::Column &column;
   Index offset;
   const double *field;
- const double *wind;
+  const double *wind;
   DgStage stage;
 
   std::array<double, n> lower_end;
@@ -215,8 +213,8 @@ private:
 void advect_column(const DgSpace &space, Index column, ColumnField field, const DgStage &stage,
                    double *signed_density) {
   dispatch_on_nodes(space, [&](auto n, auto lanes) {
- ColumnKernel<n, lanes>(space, column, field, stage).run(signed_density);
- });
+    ColumnKernel<n, lanes>(space, column, field, stage).run(signed_density);
+  });
 }
 
 } // namespace rhoflow

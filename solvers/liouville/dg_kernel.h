@@ -46,7 +46,8 @@ struct ColumnField {
 
 /// Does the stage on one column with upwind fluxes, and no flux through the walls. Writes the
 /// integral over c of c * next, at each y node, to `signed_density`.
-void advect_column(const DgSpace &space, Index column, ColumnField field, const DgStage &stage, double *signed_density);
+void advect_column(const DgSpace &space, Index column, ColumnField field, const DgStage &stage,
+                   double *signed_density);
 
 struct DgAdjointTerms {
   const double *test;

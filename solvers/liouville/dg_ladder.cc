@@ -11,7 +11,8 @@ constexpr double max_unknowns = 2e7;
 constexpr double max_resolved_negative_mass = 0.02;
 
 unsigned degree_for(const MeanFieldProblem &problem) {
-  return problem.discretization.degree.value_or(problem.tolerance.value < 3e-7 ? 7 : 5);
+  return problem.discretization.degree.value_or(
+      problem.tolerance.value < (problem.noise.temperature > 0 ? 2e-5 : 3e-7) ? 7 : 5);
 }
 
 /// Each rung refines the mesh, the steps and the modes together, and widens the box. The error is
@@ -36,8 +37,9 @@ public:
     // The first two rungs are only there to judge the third.
     const double max_negative_mass =
         resolved_only ? max_resolved_negative_mass * (level < 2 ? 5 : 1) : infinity;
-    DgSolution solution =
-        solve_dg(design, current, design.survey.modes(accuracy), max_negative_mass, design.survey.n_times(), [&](double time) { observer.progress(task, time / end); });
+    DgSolution solution = solve_dg(design, current, design.survey.modes(accuracy),
+                                   max_negative_mass, design.survey.n_times(),
+                                   [&](double time) { observer.progress(task, time / end); });
     rungs.push_back(solution.trajectory.values);
     ++level;
 

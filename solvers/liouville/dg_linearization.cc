@@ -4,20 +4,23 @@
 
 namespace rhoflow {
 
-DgLinearization::DgLinearization(const DgOperator &advection, Vector density, const Vector &residual)
+DgLinearization::DgLinearization(const DgOperator &advection, Vector density,
+                                 const Vector &residual)
     : advection(advection), density(std::move(density)), residual(residual),
       field(advection.field_table.transpose() * residual) {}
 
 Vector DgLinearization::tangent(const Vector &perturbation, const Vector &forcing) const {
   const DgSpace &space = advection.space;
-  const Vector change = advection.residual(as_span(perturbation)) + advection.modes.target + forcing;
+  const Vector change =
+      advection.residual(as_span(perturbation)) + advection.modes.target + forcing;
   const Vector field_change = advection.field_table.transpose() * change;
   Vector rate = Vector::Zero(space.size());
   for_each_chunk(space.n_columns(), space.columns_per_task(), [&](const Chunk &chunk) {
     Vector unused(space.n_y_nodes);
     for (std::size_t column = chunk.first; column < chunk.first + chunk.size; ++column) {
       const double *const wind = &field[column * advection.layout.size()];
-      advect_column(space, column, {wind, wind}, {perturbation.data(), rate.data(), rate.data(), 1}, unused.data());
+      advect_column(space, column, {wind, wind}, {perturbation.data(), rate.data(), rate.data(), 1},
+                    unused.data());
       advect_column(space, column, {&field_change[column * advection.layout.size()], wind},
                     {density.data(), rate.data(), rate.data(), 1}, unused.data());
     }
@@ -37,11 +40,13 @@ Vector DgLinearization::adjoint(const Vector &test, Vector &response) const {
       pull_back_column(space, chunk.first + i, &field[(chunk.first + i) * layout_size],
                        {test.data(), density.data(), rate.data()}, &sensitivities[i * layout_size]);
     parts.col(chunk.index).noalias() =
-        advection.field_table.middleCols(chunk.first * layout_size, sensitivities.size()) * sensitivities;
+        advection.field_table.middleCols(chunk.first * layout_size, sensitivities.size()) *
+        sensitivities;
   });
   response = parts.rowwise().sum();
 
-  const Vector heights = (advection.moment_table.transpose() * response).cwiseQuotient(space.y_nodes.weights);
+  const Vector heights =
+      (advection.moment_table.transpose() * response).cwiseQuotient(space.y_nodes.weights);
   space.add_times_c(heights, rate);
   return rate;
 }

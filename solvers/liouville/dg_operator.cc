@@ -19,12 +19,14 @@ Matrix face_nodes(const DgSpace &space, Index column, unsigned axis, Index side)
 
 } // namespace
 
-DgOperator::DgOperator(const DgSpace &space, const Modes &modes, const TrainingNoise &noise) : space(space), modes(modes), layout(space),
+DgOperator::DgOperator(const DgSpace &space, const Modes &modes, const TrainingNoise &noise)
+    : space(space), modes(modes), layout(space),
       field_table(modes.size(), space.n_columns() * layout.size()),
       moment_table(modes.size(), space.y_nodes.weights.size()) {
   if (noise.is_present())
- diffusion.emplace(space, noise);
- const Index n = layout.n_y_nodes; const Index n_face = layout.n_face_nodes;
+    diffusion.emplace(space, noise);
+  const Index n = layout.n_y_nodes;
+  const Index n_face = layout.n_face_nodes;
   parallel_for(space.n_columns(), [&](std::size_t column) {
     Matrix points(n + 2 * layout.n_axes * n_face, layout.n_axes);
     points.topRows(n) = space.y_nodes.points.middleRows(column * n, n);
@@ -67,9 +69,10 @@ Vector DgOperator::apply(const Vector &residual, const DgStage &stage) const {
             .transpose() *
         residual;
     Vector signed_density(chunk.size * n);
-    for (std::size_t i = 0; i < chunk.size; ++i)
-      {const double *const own = &field[i * layout.size()];
- advect_column(space, chunk.first + i, {own, own}, stage, &signed_density[i * n]);}
+    for (std::size_t i = 0; i < chunk.size; ++i) {
+      const double *const own = &field[i * layout.size()];
+      advect_column(space, chunk.first + i, {own, own}, stage, &signed_density[i * n]);
+    }
     parts.col(chunk.index).noalias() =
         moment_table.middleCols(chunk.first * n, chunk.size * n) * signed_density;
   });

@@ -15,14 +15,14 @@ public:
   /// Does the stage in the field of `residual`, and returns the residual of `stage.next`.
   Vector apply(const Vector &residual, const DgStage &stage) const;
   /// The flow of weight decay and temperature over half this length, for `lawson_step`.
- std::function<void(Vector &)> half_step(double length, bool adjoint) const;
- /// The longest stable step of the five-stage Runge-Kutta method, for advection in this field.
+  std::function<void(Vector &)> half_step(double length, bool adjoint) const;
+  /// The longest stable step of the five-stage Runge-Kutta method, for advection in this field.
   double stable_step(const Vector &residual) const;
 
   const DgSpace &space;
   const Modes &modes;
   FieldLayout layout;
- std::optional<DgDiffusion> diffusion;
+  std::optional<DgDiffusion> diffusion;
   Matrix field_table;  ///< (mode, [column][place in the layout]), so that field = table^T r.
   Matrix moment_table; ///< (mode, y node): g times the node's weight.
 };

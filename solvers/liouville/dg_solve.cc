@@ -27,11 +27,13 @@ Matrix integrate_averages(const MeanFieldModel &model, const DgSpace &space,
 }
 
 /// The integral of (lambda |z|^2 / 2 + sigma log rho) rho.
-double free_energy_beside_loss(const MeanFieldProblem &problem, const DgSpace &space, std::span<const double> density) {
+double free_energy_beside_loss(const MeanFieldProblem &problem, const DgSpace &space,
+                               std::span<const double> density) {
   double sum = 0;
   for (Index column = 0; column < space.n_columns() && problem.noise.temperature > 0; ++column) {
     const WeightedPoints nodes = space.column_nodes(column);
-    const auto own = as_vector(density).segment(column * space.column_size(), space.column_size()).array();
+    const auto own =
+        as_vector(density).segment(column * space.column_size(), space.column_size()).array();
     Eigen::ArrayXd energies = problem.noise.temperature * own.abs().max(1e-300).log();
     for (unsigned axis = 0; axis < space.dimension(); ++axis)
       if (!problem.is_periodic(axis))
@@ -49,8 +51,8 @@ double negative_mass(const DgSpace &space, std::span<const double> density) {
 } // namespace
 
 DgSolution solve_dg(const DgDesign &design, const DgResolution &resolution,
-                    std::shared_ptr<const Modes> modes, double max_negative_mass, std::size_t n_times,
-                    const std::function<void(double)> &after_step) {
+                    std::shared_ptr<const Modes> modes, double max_negative_mass,
+                    std::size_t n_times, const std::function<void(double)> &after_step) {
   const MeanFieldModel &model = design.survey.model;
   DgSolution solution{{std::move(modes)},
                       std::make_shared<const DgSpace>(design.mesh(resolution), resolution.degree)};
@@ -60,18 +62,23 @@ DgSolution solve_dg(const DgDesign &design, const DgResolution &resolution,
   DgFlow flow(advection, dg_start(model, space));
   trajectory.history.add(0, flow.residual());
   // Only noise can raise the loss.
-  const double max_loss = model.problem.noise.is_present() ? std::numeric_limits<double>::max() : 2 * trajectory.modes->loss(flow.residual()) + 1e-10;
+  const double max_loss = model.problem.noise.is_present()
+                              ? std::numeric_limits<double>::max()
+                              : 2 * trajectory.modes->loss(flow.residual()) + 1e-10;
 
   const auto frame_times = model.problem.frame_times();
   double time = 0;
- double length = 0;
-  for (const double end : std::span(model.problem.output_times).first(std::min(n_times, design.survey.n_times()))) {
+  double length = 0;
+  for (const double end :
+       std::span(model.problem.output_times).first(std::min(n_times, design.survey.n_times()))) {
     // A backward solve interpolates between four steps.
- const double cap = resolution.is_linearized ? (end - time) / 3 : infinity;
- while (time < end) {
-      const double longest = std::min(cap, design.step(advection, resolution, time, flow.residual()));
+    const double cap = resolution.is_linearized ? (end - time) / 3 : infinity;
+    while (time < end) {
+      const double longest =
+          std::min(cap, design.step(advection, resolution, time, flow.residual()));
       // A new length needs new matrix exponentials, so the old one is kept while it is fair.
-      const bool keeps_length = advection.diffusion && length <= longest && length >= 0.65 * longest;
+      const bool keeps_length =
+          advection.diffusion && length <= longest && length >= 0.65 * longest;
       const double wanted = keeps_length ? length : (advection.diffusion ? 0.85 : 1) * longest;
       const double n_steps = std::max(1.0, std::ceil((end - time) / wanted * (1 - 1e-9)));
       length = (end - time) / n_steps;
@@ -90,7 +97,7 @@ DgSolution solve_dg(const DgDesign &design, const DgResolution &resolution,
 
     UnitMeasure units{space.y_nodes.points, space.moments(flow.density())};
     trajectory.record_output(model, units, integrate_averages(model, space, flow.density()),
- free_energy_beside_loss(model.problem, space, flow.density()));
+                             free_energy_beside_loss(model.problem, space, flow.density()));
     solution.negative_mass.push_back(negative_mass(space, flow.density()));
     if (!std::ranges::binary_search(frame_times, end))
       continue;

@@ -13,10 +13,10 @@ struct DgSolution {
   std::vector<std::vector<double>> densities = {};
 };
 
-/// Solves MF (11) at one resolution up to the `n_times`th output time, and calls `after_step(time)` on the way. It fails once the
-/// negative mass passes `max_negative_mass`.
+/// Solves MF (11) at one resolution up to the `n_times`th output time, and calls `after_step(time)`
+/// on the way. It fails once the negative mass passes `max_negative_mass`.
 DgSolution solve_dg(const DgDesign &design, const DgResolution &resolution,
-                    std::shared_ptr<const Modes> modes, double max_negative_mass, std::size_t n_times,
-                    const std::function<void(double)> &after_step);
+                    std::shared_ptr<const Modes> modes, double max_negative_mass,
+                    std::size_t n_times, const std::function<void(double)> &after_step);
 
 } // namespace rhoflow

@@ -160,8 +160,8 @@ void DgSpace::add_times_c(const Vector &heights, Vector &values) const {
   for (Index column = 0; column < n_columns(); ++column)
     for (Index batch = 0; batch < n_batches; ++batch)
       for (Index j = 0; j < n_y_nodes; ++j)
-        values.segment(column * column_size() + batch * batch_size() + j * c_nodes.rows(), c_nodes.rows()) +=
-            heights[column * n_y_nodes + j] * c_nodes.col(batch);
+        values.segment(column * column_size() + batch * batch_size() + j * c_nodes.rows(),
+                       c_nodes.rows()) += heights[column * n_y_nodes + j] * c_nodes.col(batch);
 }
 
 Vector DgSpace::weights() const {
@@ -177,9 +177,11 @@ Vector DgSpace::derivative(const VectorView &values, unsigned axis) const {
   Vector result(size());
   for (Index first = 0; first < size(); first += stride * n_nodes) {
     Eigen::Map<Matrix> lines(&result[first], stride, n_nodes);
-    lines = Eigen::Map<const Matrix>(values.data() + first, stride, n_nodes).lazyProduct(element.slopes.transpose());
+    lines = Eigen::Map<const Matrix>(values.data() + first, stride, n_nodes)
+                .lazyProduct(element.slopes.transpose());
     if (is_c)
-      lines.array().colwise() *= c_inverse_widths.segment(first / batch_size() % n_batches * n_lanes, n_lanes).array();
+      lines.array().colwise() *=
+          c_inverse_widths.segment(first / batch_size() % n_batches * n_lanes, n_lanes).array();
     else
       lines /= mesh.cell(axis, columns[first / column_size()].cell[axis]).width();
   }

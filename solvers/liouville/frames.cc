@@ -37,9 +37,11 @@ private:
 };
 
 /// The scheme's own density, if the grid resolves it too.
-std::optional<Vector> own_density(const Ladder &ladder, std::size_t frame, const PictureGrid &grid, bool is_only_choice) {
+std::optional<Vector> own_density(const Ladder &ladder, std::size_t frame, const PictureGrid &grid,
+                                  bool is_only_choice) {
   const auto values = ladder.density(frame, grid.grid);
-  if (!values || (!is_only_choice && !(std::abs(values->cwiseAbs().dot(grid.weights()) - 1) < 2e-3)))
+  if (!values ||
+      (!is_only_choice && !(std::abs(values->cwiseAbs().dot(grid.weights()) - 1) < 2e-3)))
     return std::nullopt;
   return values->cwiseMax(0);
 }

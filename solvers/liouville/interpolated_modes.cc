@@ -148,7 +148,7 @@ Interpolation fit(const Unit &unit, const InputRule &rule, const Matrix &y, doub
 
 Modes interpolated_modes(const MeanFieldModel &model, const Matrix &y, double accuracy) {
   const auto rule = std::make_shared<const InputRule>(model.input_rule(y, accuracy, max_rule_size));
- Modes modes{model.unit, rule};
+  Modes modes{model.unit, rule};
   const Interpolation fitted = fit(model.unit, *rule, y, accuracy);
   const Index rank = fitted.rank();
   const Matrix products = fitted.products(*rule);

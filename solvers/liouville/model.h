@@ -10,7 +10,7 @@ struct InputRule {
   Matrix inputs;
   Vector weights;
   Vector targets;
-  double error = 0; ///< Relative, in integrals of the target and the units.
+  double error = 0;    ///< Relative, in integrals of the target and the units.
   Vector scatter = {}; ///< If rows were merged: the variance of the targets in each.
 };
 

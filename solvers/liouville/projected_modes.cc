@@ -58,7 +58,8 @@ InputRule binned(const InputRule &rule, double accuracy) {
   }
 
   InputRule merged{Matrix(bins.size(), scales.size()), Vector(bins.size()),
-                   Vector::Zero(bins.size()), std::max(rule.error, moved), Vector::Zero(bins.size())};
+                   Vector::Zero(bins.size()), std::max(rule.error, moved),
+                   Vector::Zero(bins.size())};
   for (Index i = 0; !bins.empty(); ++i, bins.pop()) {
     const Bin &bin = bins.top();
     merged.inputs.row(i) = bin.centre;
@@ -66,7 +67,8 @@ InputRule binned(const InputRule &rule, double accuracy) {
     for (const Index row : bin.rows)
       merged.targets[i] += rule.weights[row] / bin.weight * rule.targets[row];
     for (const Index row : bin.rows)
-      merged.scatter[i] += rule.weights[row] / bin.weight * std::pow(rule.targets[row] - merged.targets[i], 2);
+      merged.scatter[i] +=
+          rule.weights[row] / bin.weight * std::pow(rule.targets[row] - merged.targets[i], 2);
   }
   return merged;
 }
@@ -93,7 +95,7 @@ Modes projected_modes(const MeanFieldModel &model, const Matrix &y, double accur
   const double target_square = rule.weights.dot(rule.targets.cwiseAbs2());
   if (!model.input_density && rule.weights.size() > max_rank)
     rule = binned(rule, rule_accuracy / 8);
-  
+
   const Vector roots = rule.weights.cwiseSqrt();
   const Vector target = roots.cwiseProduct(rule.targets);
 
@@ -123,12 +125,13 @@ Modes projected_modes(const MeanFieldModel &model, const Matrix &y, double accur
   }
 
   Modes modes{model.unit, std::make_shared<const InputRule>(rule)};
- modes.skeleton = rule.inputs;
+  modes.skeleton = rule.inputs;
   modes.from_skeleton = basis.transpose() * roots.asDiagonal();
   modes.target = basis.transpose() * target;
   modes.least_loss = std::max(0.0, target_square - modes.target.squaredNorm()) / 2;
   modes.error = std::max({missed, accuracy, rule.error});
-  modes.input_functions = [functions = Matrix(roots.cwiseInverse().asDiagonal() * basis)](const std::vector<Index> &rows) -> Matrix {
+  modes.input_functions = [functions = Matrix(roots.cwiseInverse().asDiagonal() * basis)](
+                              const std::vector<Index> &rows) -> Matrix {
     return functions(rows, Eigen::all);
   };
   return modes;

@@ -36,10 +36,6 @@ double Survey::noise_spread() const {
   return std::sqrt(temperature * (decay > 0 ? -std::expm1(-2 * decay * end) / decay : 2 * end));
 }
 
-double Survey::memory_of_start() const {
-  return std::exp(-model.problem.noise.weight_decay * model.problem.output_times.back());
-}
-
 std::shared_ptr<const Modes> Survey::modes(double accuracy) const {
   auto &known = known_modes[accuracy];
   if (!known)
@@ -80,7 +76,8 @@ void Survey::resample_visited(double blur) {
     const Matrix &points = snapshots[random() % snapshots.size()].points;
     const Index row = random() % points.rows();
     for (Index axis = 0; axis < visited.cols(); ++axis)
-      visited(i, axis) = points(row, axis) + offset(random) * (blur * model.lengths[axis] + 2 * noise_spread());
+      visited(i, axis) =
+          points(row, axis) + offset(random) * (blur * model.lengths[axis] + 2 * noise_spread());
   }
 }
 

@@ -28,8 +28,6 @@ public:
 
   /// The survey leaves the temperature out. By the end, it alone would spread a point this far.
   double noise_spread() const;
-  /// The share of a unit's start that weight decay leaves by the end.
-  double memory_of_start() const;
 
   struct Snapshot {
     double time;

@@ -46,7 +46,8 @@ struct Trajectory {
   std::optional<std::string> failure = {}; ///< Why it ended before the last output time.
 
   /// `averages` has a row for each: its integral, and that of its absolute value.
-  void record_output(const MeanFieldModel &model, const UnitMeasure &units, const Matrix &averages, double free_energy_beside_loss = 0);
+  void record_output(const MeanFieldModel &model, const UnitMeasure &units, const Matrix &averages,
+                     double free_energy_beside_loss = 0);
 };
 
 } // namespace rhoflow

@@ -138,6 +138,31 @@ void Network::find_velocity(const Batch &batch, const Columns &units, Columns &v
   for (std::size_t axis = 0; axis < c_axis; ++axis)
     std::ranges::transform(velocity[axis], units[c_axis], velocity[axis].begin(),
                            std::multiplies());
+  for (std::size_t axis = 0; axis < dimension; ++axis)
+    if (const double decay = formulas.problem.noise.weight_decay;
+        decay > 0 && !formulas.problem.is_periodic(axis))
+      add_scaled(velocity[axis].data(), -decay, units[axis].data(), width());
+}
+
+void Network::step(const Batch &batch, double length) {
+  Columns velocity;
+  find_velocity(batch, state, velocity);
+  add_scaled(state, length, velocity);
+}
+
+void Network::noisy_step(const Batch &batch, double length, const RandomStream &random) {
+  Columns velocity;
+  find_velocity(batch, state, velocity);
+  std::vector<double> kicks(width() * state.size());
+  random.normal(gradient_count, kicks);
+  for (std::size_t axis = 0; axis < state.size(); ++axis)
+    add_scaled(state[axis].data(), std::sqrt(2 * formulas.problem.noise.temperature * length),
+               kicks.data() + axis * width(), width());
+  Columns trial = state;
+  add_scaled(trial, length, velocity);
+  add_scaled(state, length / 2, velocity);
+  find_velocity(batch, trial, velocity);
+  add_scaled(state, length / 2, velocity);
 }
 
 /// The pair of Bogacki and Shampine.

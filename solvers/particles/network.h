@@ -14,7 +14,8 @@ struct NetworkFormulas {
   std::vector<Evaluator> averages;
 };
 
-/// A real network, f(x) = (1/n) sum of c_i phi(x, y_i), under the gradient descent MF (1).
+/// A real network, f(x) = (1/n) sum of c_i phi(x, y_i), under the gradient descent MF (1),
+/// with the problem's weight decay.
 class Network {
 public:
   /// `nominal_width` is the n that divides the sum; it need not be the number of units.
@@ -27,6 +28,11 @@ public:
   /// flow is undefined, or once it has taken `max_gradients` in all.
   bool descend(const Batch &batch, double duration, double accuracy,
                double max_gradients = infinity);
+
+  /// One plain step of gradient descent, as MF (54).
+  void step(const Batch &batch, double length);
+  /// One step of Heun's method, with the problem's temperature.
+  void noisy_step(const Batch &batch, double length, const RandomStream &random);
 
   const Columns &units() const { return state; }
   std::size_t width() const { return state.front().size(); }

@@ -1,7 +1,7 @@
 #include "solvers/particles/networks.h"
 
 #include "solvers/numerics/parallel.h"
-#include "solvers/particles/network.h"
+#include "solvers/particles/training_plan.h"
 
 #include <fmt/core.h>
 
@@ -11,169 +11,202 @@
 namespace rhoflow {
 namespace {
 
-/// The default budget, in additions of the formula evaluator: about three seconds of one core.
-constexpr double budget = 1.6e10;
-constexpr std::size_t usual_count = 32;
-constexpr std::size_t least_count = 16;
-constexpr std::size_t least_width = 128;
-constexpr std::size_t most_width = 4096;
 constexpr std::size_t most_pictured_units = 10'000;
-
-/// Networks that are trained alike.
-struct Group {
-  std::uint64_t id;
-  std::size_t count;
-  std::size_t width;
-  std::size_t batch_size;
-  double accuracy;
-};
+/// Fewer networks cannot tell their own scatter.
+constexpr std::size_t enough_networks = 16;
 
 /// One network's quantities at each output time that it reached.
 using Record = std::vector<std::vector<double>>;
 
-struct Statistics {
+struct Sample {
   double mean = 0;
   double variance = 0;
 };
 
-Statistics statistics(const std::vector<Record> &records, std::size_t time, std::size_t quantity) {
-  Statistics result;
+template <class Term>
+Sample sample_of(const std::vector<Record> &records, const Term &term) {
+  Sample sample;
   for (const Record &record : records)
-    result.mean += record[time][quantity];
-  result.mean /= records.size();
+    sample.mean += term(record);
+  sample.mean /= records.size();
   for (const Record &record : records)
-    result.variance += std::pow(record[time][quantity] - result.mean, 2);
-  result.variance /= std::max<std::size_t>(records.size() - 1, 1);
-  return result;
+    sample.variance += std::pow(term(record) - sample.mean, 2);
+  sample.variance /= std::max<std::size_t>(records.size() - 1, 1);
+  return sample;
+}
+
+struct TrainedGroup {
+  NetworkGroup group;
+  std::vector<Record> records;
+
+  Sample quantity(std::size_t time, std::size_t k) const {
+    return sample_of(records, [&](const Record &record) { return record[time][k]; });
+  }
+
+  /// n times the covariance of two quantities.
+  Sample scaled_covariance(std::size_t time, std::size_t j, std::size_t k) const {
+    const double mean_j = quantity(time, j).mean;
+    const double mean_k = quantity(time, k).mean;
+    const double scale = group.width * (group.count / (group.count - 1.0));
+    return sample_of(records, [&](const Record &record) {
+      return scale * (record[time][j] - mean_j) * (record[time][k] - mean_k);
+    });
+  }
+};
+
+/// The standard error, combined with the bias that the rougher group suggests.
+Estimate estimate(std::string name, double time, std::size_t count, Sample own,
+                  const Sample &rough) {
+  return {std::move(name), time, own.mean,
+          std::hypot(std::sqrt(own.variance / count), (rough.mean - own.mean) / 2)};
 }
 
 class Trainer {
 public:
   Trainer(const MeanFieldProblem &problem, Observer &observer)
-      : problem(problem), observer(observer), formulas(problem), batches(problem),
-        starts(problem.initial_density, problem.domain) {
-    group = {1, usual_count, least_width, choose_batch_size(), 1e-4};
-    fit_to_budget();
-  }
+      : problem(problem), observer(observer), source(problem), plan(source) {}
 
   Results run() {
-    if (n_times < problem.output_times.size())
+    if (plan.n_times < problem.output_times.size())
       observer.note(
           fmt::format("The cross-check skips t = {:g} and later, which it cannot reach in "
                       "a few seconds; set Particles/Count and Particles/Width to go on.",
-                      problem.output_times[n_times]));
-    if (n_times == 0)
+                      problem.output_times[plan.n_times]));
+    if (plan.n_times == 0)
       return {};
-    observer.note(fmt::format("Cross-check: {} networks of width {}", group.count, group.width));
-
-    // A rougher group has about three times our bias, whatever its source.
-    const Group rough{2, std::max(group.count, least_count),
-                      std::max<std::size_t>(group.width / 4, 1),
-                      batches.is_exact(group.batch_size) ? group.batch_size : group.batch_size / 2,
-                      4 * group.accuracy};
-    n_records = group.count + rough.count;
-    const std::vector<Record> rough_records = train_all(rough);
-    const std::vector<Record> records = train_all(group);
-    for (const auto *list : {&records, &rough_records})
-      for (const Record &record : *list)
-        n_times = std::min(n_times, record.size());
-
-    Results results;
-    const auto names = problem.quantities();
-    for (std::size_t i = 0; i < n_times; ++i)
-      for (std::size_t k = 0; k < names.size(); ++k) {
-        const Statistics own = statistics(records, i, k);
-        const Statistics other = statistics(rough_records, i, k);
-        // A few networks cannot tell their own scatter.
-        const double borrowed =
-            group.count < least_count ? other.variance * rough.width / group.width : 0;
-        const double sampling = std::sqrt(std::max(own.variance, borrowed) / group.count);
-        results.estimates.push_back({names[k], problem.output_times[i], own.mean,
-                                     std::hypot(sampling, (other.mean - own.mean) / 2)});
-      }
+    observer.note(fmt::format("Cross-check: {} networks of width {}", plan.descent.count,
+                              plan.descent.width));
+    check_descent();
+    if (problem.fluctuations.from_sgd && plan.sgd.count >= enough_networks)
+      check_sgd();
     for (const Frame &frame : frames)
       observer.frame("particles", frame);
     return results;
   }
 
 private:
-  RandomStream stream(const Group &of, std::size_t index, std::uint64_t purpose) const {
-    return {problem.particles.seed, index, 2 * of.id + purpose};
+  using Method = Record (Trainer::*)(const NetworkGroup &, std::size_t);
+
+  TrainedGroup train_all(const NetworkGroup &group, Method method) {
+    TrainedGroup trained{group, std::vector<Record>(group.count)};
+    const std::string task = fmt::format("Training networks of width {}", group.width);
+    std::atomic<std::size_t> n_done = 0;
+    parallel_for(group.count, [&](std::size_t index) {
+      trained.records[index] = (this->*method)(group, index);
+      observer.progress(task, 1.0 * ++n_done / group.count);
+    });
+    for (const Record &record : trained.records)
+      plan.n_times = std::min(plan.n_times, record.size());
+    return trained;
   }
 
-  Network untrained(const Group &of, std::size_t index) const {
-    return {formulas, starts.draw(stream(of, index, 0), of.width), static_cast<double>(of.width)};
-  }
-
-  /// Doubles the batch until half of it finds the loss of a tiny, rough network well.
-  std::size_t choose_batch_size() const {
-    const std::size_t most = problem.inputs.size() == 1 ? 256 : 512;
-    const Group tiny{3, 4, 8, 0, 0};
-    std::size_t size = 32;
-    for (; size < most && !batches.is_exact(size); size *= 2) {
-      double error = 0;
-      for (std::size_t i = 0; i < tiny.count; ++i) {
-        const auto loss = [&](std::size_t n) {
-          return untrained(tiny, i).observe(batches.spread(stream(tiny, i, 1), n))[1];
-        };
-        error += std::abs(loss(size / 2) / loss(2 * size) - 1) / tiny.count;
+  void check_descent() {
+    const TrainedGroup rough = train_all(plan.rougher(plan.descent), &Trainer::descend);
+    const TrainedGroup own = train_all(plan.descent, &Trainer::descend);
+    const std::size_t count = own.group.count;
+    const auto names = problem.quantities();
+    for (std::size_t i = 0; i < plan.n_times; ++i) {
+      const double time = problem.output_times[i];
+      for (std::size_t k = 0; k < own.records[0][i].size(); ++k) {
+        Sample sample = own.quantity(i, k);
+        const Sample other = rough.quantity(i, k);
+        if (count < enough_networks)
+          sample.variance =
+              std::max(sample.variance, other.variance * rough.group.width / own.group.width);
+        results.estimates.push_back(estimate(names[k], time, count, sample, other));
       }
-      if (error < 2e-3 && !batches.is_exact(most))
-        break;
+      if (problem.fluctuations.from_start && count >= enough_networks)
+        for (const auto &[name, row, column] : problem.covariance_entries(false)) {
+          Sample sample = own.scaled_covariance(i, 2 + row, 2 + column);
+          // A sample that happens to be narrow understates its own error too.
+          const Sample other = rough.scaled_covariance(i, 2 + row, 2 + column);
+          sample.variance = std::max(sample.variance, (sample.variance + other.variance) / 2);
+          results.estimates.push_back(estimate(name, time, count, sample, other));
+        }
     }
-    return size;
   }
 
-  /// One small network shows what each output time costs.
-  void fit_to_budget() {
-    const Group scout{0, 1, least_width, group.batch_size, group.accuracy};
-    const Batch batch = batches.spread(stream(scout, 0, 1), scout.batch_size);
-    const double gradient_cost = batch.size() * (formulas.unit_and_gradient.cost() + 3) + 60;
-    const double output_cost =
-        (batch.size() + problem.observables.probes.size()) * formulas.unit.cost();
-    const double least_units =
-        problem.particles.count.value_or(least_count) * problem.width.value_or(least_width);
-    const double affordable =
-        problem.particles.count && problem.width ? infinity : budget / least_units;
-
-    Network network = untrained(scout, 0);
-    double cost_per_unit = 1;
-    for (double now = 0; std::isfinite(affordable) && n_times < problem.output_times.size();
-         ++n_times) {
-      const double end = problem.output_times[n_times];
-      const double spare = affordable - (n_times + 1) * output_cost;
-      if (spare < 0 || !network.descend(batch, end - std::exchange(now, end), scout.accuracy,
-                                        spare / gradient_cost))
-        break;
-      cost_per_unit = network.n_gradients() * gradient_cost + (n_times + 1) * output_cost;
-    }
-    if (std::isinf(affordable))
-      n_times = problem.output_times.size();
-
-    const double n_units = budget / 1.2 / cost_per_unit;
-    const auto share = [&](double among, std::size_t least, std::size_t most) {
-      return static_cast<std::size_t>(std::clamp<double>(n_units / among, least, most));
-    };
-    group.width = problem.width.value_or(
-        share(problem.particles.count.value_or(usual_count), least_width, most_width) / 32 * 32);
-    group.count = problem.particles.count.value_or(share(group.width, least_count, usual_count));
+  void check_sgd() {
+    observer.note(
+        fmt::format("Cross-check of SGD: {} pairs of width {}, batches of {}, steps up to {:.2g}",
+                    plan.sgd.count, plan.sgd.width, plan.sgd.batch_size, plan.sgd.step));
+    const TrainedGroup rough = train_all(plan.rougher(plan.sgd), &Trainer::sgd_pair);
+    const TrainedGroup own = train_all(plan.sgd, &Trainer::sgd_pair);
+    for (std::size_t i = 0; i < plan.n_times; ++i)
+      for (const auto &[name, row, column] : problem.covariance_entries(true))
+        if (problem.output_times[i] > 0)
+          results.estimates.push_back(estimate(name, problem.output_times[i], own.group.count,
+                                               own.quantity(i, 2 + row),
+                                               rough.quantity(i, 2 + row)));
   }
 
-  Record train(const Group &of, std::size_t index) {
-    Network network = untrained(of, index);
-    const Batch batch = batches.spread(stream(of, index, 1), of.batch_size);
-    const bool is_pictured = of.id == group.id && index == 0 && observer.wants_frames();
+  Record descend(const NetworkGroup &group, std::size_t index) {
+    Network network = source.untrained(group, index, problem.fluctuations.has_poisson_width);
+    const Batch batch = source.examples_for(group, index);
+    const bool is_pictured = group.id == plan.descent.id && index == 0 && observer.wants_frames();
     const auto frame_times = problem.frame_times();
     Record record;
     double now = 0;
-    for (const double end : std::span(problem.output_times).first(n_times)) {
-      if (!network.descend(batch, end - std::exchange(now, end), of.accuracy))
+    for (const double end : std::span(problem.output_times).first(plan.n_times)) {
+      const double duration = end - std::exchange(now, end);
+      const std::size_t n_steps =
+          problem.noise.temperature > 0 ? std::ceil(duration / group.step) : 0;
+      for (std::size_t step = 0; step < n_steps; ++step)
+        network.noisy_step(batch, duration / n_steps,
+                           source.stream(group, index, NetworkSource::noise));
+      if (n_steps == 0 && !network.descend(batch, duration, group.accuracy))
         break;
       record.push_back(network.observe(batch));
       if (is_pictured && std::ranges::binary_search(frame_times, end))
         frames.push_back(picture(network, end));
     }
-    observer.progress("Training networks", 1.0 * ++n_records_done / n_records);
+    return record;
+  }
+
+  /// Two runs from one start differ only by their batches. Records half their squared difference,
+  /// over theta = step / batch size.
+  Record sgd_pair(const NetworkGroup &group, std::size_t index) {
+    std::array networks{source.untrained(group, index), source.untrained(group, index)};
+    RandomStream draws = source.stream(group, index, NetworkSource::first_sgd_run);
+    const std::size_t chunk = 256 * group.batch_size;
+    Batch pool;
+    std::size_t n_used = 0;
+    const auto next_batch = [&] {
+      if (n_used == pool.size()) {
+        draws.substream += std::uint64_t{1} << 32U;
+        pool = source.batches.independent(draws, chunk);
+        n_used = 0;
+      }
+      const auto part = [&](const std::vector<double> &all) {
+        return std::vector(all.begin() + n_used, all.begin() + n_used + group.batch_size);
+      };
+      Batch batch{Columns(pool.inputs.size()), part(pool.targets),
+                  std::vector(group.batch_size, 1.0 / group.batch_size)};
+      std::ranges::transform(pool.inputs, batch.inputs.begin(), part);
+      n_used += group.batch_size;
+      return batch;
+    };
+
+    Record record;
+    double now = 0;
+    for (const double end : std::span(problem.output_times).first(plan.n_times)) {
+      // All steps are equal, but for a shorter one that ends on the output time.
+      for (; now < end; now = std::min(end, now + group.step))
+        for (Network &network : networks) {
+          const double length = std::min(group.step, end - now);
+          if (problem.noise.temperature > 0)
+            network.noisy_step(next_batch(), length,
+                               source.stream(group, index, NetworkSource::noise));
+          else
+            network.step(next_batch(), length);
+        }
+      auto values = networks[0].observe({});
+      const auto others = networks[1].observe({});
+      for (std::size_t k = 0; k < values.size(); ++k)
+        values[k] =
+            std::pow(values[k] - others[k], 2) / 2 * group.batch_size / std::min(group.step, end);
+      record.push_back(std::move(values));
+    }
     return record;
   }
 
@@ -190,22 +223,11 @@ private:
     return {time, PointCloud{std::move(points)}, {weight}};
   }
 
-  std::vector<Record> train_all(const Group &of) {
-    std::vector<Record> records(of.count);
-    parallel_for(of.count, [&](std::size_t index) { records[index] = train(of, index); });
-    return records;
-  }
-
   const MeanFieldProblem &problem;
   Observer &observer;
-  NetworkFormulas formulas;
-  BatchSource batches;
-  DensitySampler starts;
-
-  Group group{};
-  std::size_t n_times = 0;
-  std::size_t n_records = 0;
-  std::atomic<std::size_t> n_records_done = 0;
+  NetworkSource source;
+  TrainingPlan plan;
+  Results results;
   std::vector<Frame> frames;
 };
 

@@ -112,10 +112,12 @@ inline const Key &standardize =
              "Whether to give each column mean 0 and variance 1. Probes and results are then in "
              "those units."});
 
-inline const Key &weight_decay = declare({"Network/Weight decay", mean_field, "0",
-  "Lambda: adds lambda |z|^2 / 2 to each unit's energy, leaving out periodic variables."});
-inline const Key &training_temperature = declare({"Network/Temperature", mean_field, "0",
-  "Sigma: each unit gets white noise of its own, of intensity 2 sigma."});
+inline const Key &weight_decay = declare(
+    {"Network/Weight decay", mean_field, "0",
+     "Lambda: adds lambda |z|^2 / 2 to each unit's energy, leaving out periodic variables."});
+inline const Key &training_temperature =
+    declare({"Network/Temperature", mean_field, "0",
+             "Sigma: each unit gets white noise of its own, of intensity 2 sigma."});
 
 inline const Key &averages =
     declare({"Observables/Averages", all_kinds, "",
@@ -127,16 +129,21 @@ inline const Key &probes =
 inline const Key &eigenvalues = declare({"Observables/Eigenvalues", fokker_planck, "0",
                                          "How many of the slowest non-zero decay rates to find."});
 
-inline const Key &sources = declare({"Fluctuations/Sources", mean_field, "",
-  "Whose variances to find: initialization, sgd, or both. Left empty: none."});
+inline const Key &sources =
+    declare({"Fluctuations/Sources", mean_field, "",
+             "Whose variances to find: initialization, sgd, or both. Left empty: none."});
 inline const Key &width_law = declare({"Fluctuations/Width law", mean_field, "fixed",
-  "Whether the number of units is fixed, or poisson."});
-inline const Key &variance_tolerance = declare({"Fluctuations/Tolerance", mean_field, "0.01",
-  "Relative to the largest variance of that kind at that time, or to 1% of its peak over the run if that is more."});
-inline const Key &variance_method = declare({"Fluctuations/Method", mean_field, "adjoint",
-  "adjoint, or direct to integrate the covariance on the product space of a coarse mesh."});
-inline const Key &pictured_width = declare({"Fluctuations/Pictured width", mean_field, "100",
-  "The width for which the band of two standard deviations is drawn."});
+                                       "Whether the number of units is fixed, or poisson."});
+inline const Key &variance_tolerance =
+    declare({"Fluctuations/Tolerance", mean_field, "0.01",
+             "Relative to the largest variance of that kind at that time, or to 1% of its peak "
+             "over the run if that is more."});
+inline const Key &variance_method = declare(
+    {"Fluctuations/Method", mean_field, "adjoint",
+     "adjoint, or direct to integrate the covariance on the product space of a coarse mesh."});
+inline const Key &pictured_width =
+    declare({"Fluctuations/Pictured width", mean_field, "100",
+             "The width for which the band of two standard deviations is drawn."});
 
 inline const Key &particle_count =
     declare({"Particles/Count", all_kinds, "",

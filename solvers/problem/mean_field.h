@@ -49,11 +49,11 @@ struct MeanFieldProblem {
   std::vector<std::string> inputs;
   Formula unit; ///< In y, then x.
   std::variant<TargetFunction, DataSet> task;
- TrainingNoise noise;
+  TrainingNoise noise;
 
   std::vector<double> output_times; ///< The finite ones.
- bool wants_stationary_state = false;
- Fluctuations fluctuations;
+  bool wants_stationary_state = false;
+  Fluctuations fluctuations;
   Observables observables; ///< Averages are in z; probes are inputs.
   Tolerance tolerance{1e-4};
 
@@ -102,10 +102,13 @@ struct MeanFieldProblem {
     const std::size_t first = observables.averages.size();
     std::vector<CovarianceEntry> entries;
     for (std::size_t k = 0; k < first + observables.probes.size(); ++k)
-      entries.push_back({prefix + (k < first ? observables.averages[k].name : std::to_string(k - first + 1)), k, k});
+      entries.push_back(
+          {prefix + (k < first ? observables.averages[k].name : std::to_string(k - first + 1)), k,
+           k});
     for (std::size_t j = 1; j <= observables.probes.size() && !of_sgd; ++j)
       for (std::size_t k = j + 1; k <= observables.probes.size(); ++k)
-        entries.push_back({"covariance_" + std::to_string(j) + "_" + std::to_string(k), first + j - 1, first + k - 1});
+        entries.push_back({"covariance_" + std::to_string(j) + "_" + std::to_string(k),
+                           first + j - 1, first + k - 1});
     return entries;
   }
 

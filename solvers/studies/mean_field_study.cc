@@ -1,8 +1,8 @@
 #include "solvers/studies/mean_field_study.h"
 
+#include "solvers/covariance/solve.h"
 #include "solvers/formula/switches.h"
 #include "solvers/io/read_mean_field.h"
-#include "solvers/covariance/solve.h"
 #include "solvers/liouville/gibbs_state.h"
 #include "solvers/liouville/solve.h"
 #include "solvers/particles/networks.h"
@@ -51,7 +51,8 @@ public:
         {"Results", fmt::format("{}{}{}", fmt::join(problem.quantities(), ", "),
                                 problem.fluctuations.from_start ? "; variances from the start" : "",
                                 problem.fluctuations.from_sgd ? "; variances from SGD" : "")},
-        {"Times", fmt::format("{}, to a tolerance of {:g}", file.text(keys::output_times), problem.tolerance.value)}};
+        {"Times", fmt::format("{}, to a tolerance of {:g}", file.text(keys::output_times),
+                              problem.tolerance.value)}};
   }
 
   Results solve(Observer &observer) const override {
@@ -76,7 +77,8 @@ public:
 private:
   std::string equation_text() const {
     const auto [decay, temperature] = model.problem.noise;
-    return fmt::format("mean-field training, d rho/dt = div(rho grad({} U{})){}", model.problem.variables.back(),
+    return fmt::format("mean-field training, d rho/dt = div(rho grad({} U{})){}",
+                       model.problem.variables.back(),
                        decay > 0 ? fmt::format(" + {:g} |z|^2/2", decay) : "",
                        temperature > 0 ? fmt::format(" + {:g} Laplace(rho)", temperature) : "");
   }

@@ -202,8 +202,8 @@ TEST(Pictures, ShowADensityOfMassOneWithTheRightMoment) {
 /// On the circle the kernel's eigenfunctions are the Fourier modes, at the start.
 TEST(Pictures, ListTheKernelsEigenvalues) {
   FrameKeeper keeper;
-  const Results results =
-      solve_liouville(Survey(MeanFieldModel(mean_field_problem("relu_ring", {"Output times=0"}))), keeper);
+  const Results results = solve_liouville(
+      Survey(MeanFieldModel(mean_field_problem("relu_ring", {"Output times=0"}))), keeper);
   const Table &table = *std::ranges::find(results.tables, "kernel_eigenvalues", &Table::name);
   const double mean_square = 0.3 * 0.3 + 0.5 * 0.5;
   EXPECT_NEAR(table.rows[0][1], 1 / (pi * pi), 1e-4);
