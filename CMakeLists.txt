@@ -53,6 +53,15 @@ add_executable(rhoflow_program ${program_sources})
 set_target_properties(rhoflow_program PROPERTIES OUTPUT_NAME rhoflow)
 target_link_libraries(rhoflow_program PRIVATE rhoflow Boost::program_options)
 
+# Start-up is mostly the search for 300,000 symbols through deal.II's 200 libraries, in the order
+# in which they are listed. Listing those that define most of them first shortens it.
+get_target_property(searched_first ${DEAL_II_TARGET_RELEASE} INTERFACE_LINK_LIBRARIES)
+list(FILTER searched_first INCLUDE REGEX "/lib(TK[A-Za-z0-9]+|trilinos_teuchosparameterlist)[.]so$")
+list(PREPEND searched_first $<TARGET_FILE:${DEAL_II_TARGET_RELEASE}> ${GMSH_LIBRARY} ${OPENBLAS_LIBRARY} -lstdc++)
+list(JOIN searched_first "," searched_first)
+target_link_options(rhoflow_program PRIVATE
+  "$<$<CONFIG:Release>:-Wl$<COMMA>--no-as-needed,${searched_first},--as-needed>")
+
 if(RHOFLOW_TESTS)
   enable_testing()
   add_subdirectory(tests)

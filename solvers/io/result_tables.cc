@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <span>
 
 namespace rhoflow {
 namespace {
@@ -60,13 +61,18 @@ std::vector<std::vector<std::string>> readable_cells(const std::vector<Compariso
   std::vector<std::vector<std::string>> cells{{"quantity", "time", "value", "error"}};
   if (std::ranges::any_of(rows, [](const Comparison &row) { return row.particles.has_value(); }))
     cells[0].insert(cells[0].end(), {"particles", "error"});
-  for (const auto &[solver, particles] : rows) {
+  constexpr std::size_t max_rows = 500;
+  for (const auto &[solver, particles] : std::span(rows).first(std::min(rows.size(), max_rows))) {
     std::vector row{solver.quantity, fmt::format("{:.10g}", solver.time), rounded(solver),
                     fmt::format("{:.1e}", solver.error)};
     if (particles)
       row.insert(row.end(), {rounded(*particles), fmt::format("{:.1e}", particles->error)});
     row.resize(cells[0].size());
     cells.push_back(std::move(row));
+  }
+  if (rows.size() > max_rows) {
+    cells.push_back({"...", fmt::format("{} more", rows.size() - max_rows), "in", "results.csv"});
+    cells.back().resize(cells[0].size());
   }
   return cells;
 }
