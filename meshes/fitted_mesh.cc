@@ -147,7 +147,8 @@ void FittedMesh::adapt(const std::vector<Vec> &excess, double order, bool may_co
   std::vector<bool> marked(sheets.count);
   for (const unsigned sheet : ranking) {
     marked[sheet] = true;
-    if ((left -= sums[sheet]) < enough)
+    left -= sums[sheet];
+    if (left < enough)
       break;
   }
   current = split_sheets(current, sheets, marked);

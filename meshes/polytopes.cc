@@ -12,6 +12,7 @@ constexpr double snap_distance = 1e-12;
 std::vector<Edge> edges_of(const Facet &facet) {
   const auto &loop = facet.vertices;
   std::vector<Edge> edges;
+  edges.reserve(loop.size());
   for (std::size_t i = 0; i < (loop.size() == 2 ? 1 : loop.size()); ++i)
     edges.emplace_back(loop[i], loop[(i + 1) % loop.size()]);
   return edges;

@@ -79,8 +79,8 @@ std::vector<Vec> Assessment::smoothness_excess(const Generator &generator,
         generator.is_symmetric() ? 1 / depth : std::pow(std::max(height, depth), -2);
     for (unsigned d = 0; d < space.dim; ++d) {
       // It is the error's slope that counts, which is steeper in a small cell.
-      const double steepness =
-          std::clamp(width / norm(space.tangents(c, space.n_local / 2)[d]), 1.0, 1e5);
+      const double steepness = std::clamp(width / norm(space.tangents(c, space.n_local / 2)[d]),
+                                          1.0, space.basis->degree < 4 ? 1 : 1e5);
       found[c][d] = boost * volume * std::pow(steepness * tails[c][d], 2) / (square * tolerance);
     }
   }

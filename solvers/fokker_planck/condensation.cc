@@ -123,15 +123,20 @@ private:
 
   Rim merge(const std::array<Rim, 2> &parts, Front &front) {
     for (const Rim &part : parts)
-      for (const auto &[node, count] : part)
-        if ((n_seen[node] += count) == count)
+      for (const auto &[node, count] : part) {
+        if (n_seen[node] == 0)
           front.nodes.push_back(node);
-    const auto remaining = std::ranges::stable_partition(
-        front.nodes, [&](unsigned node) { return n_seen[node] == n_users[node]; });
-    front.n_eliminated = front.nodes.size() - remaining.size();
+        n_seen[node] += count;
+      }
     Rim rim;
-    for (const unsigned node : remaining)
-      rim.emplace_back(node, n_seen[node]);
+    const auto remains = [&](unsigned node) { return n_seen[node] < n_users[node]; };
+    for (const unsigned node : front.nodes)
+      if (remains(node))
+        rim.emplace_back(node, n_seen[node]);
+    std::erase_if(front.nodes, remains);
+    front.n_eliminated = front.nodes.size();
+    for (const auto &entry : rim)
+      front.nodes.push_back(entry.first);
     for (unsigned i = 0; i < front.nodes.size(); ++i) {
       place[front.nodes[i]] = i;
       n_seen[front.nodes[i]] = 0;

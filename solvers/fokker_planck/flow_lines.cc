@@ -102,6 +102,14 @@ private:
     return std::min(times[runner.line->positions.size()], forever * time_scale);
   }
 
+  double next_stop(const Runner &runner) const {
+    double stop = next_time(runner);
+    for (const double time : tracer.pulse_times)
+      if (direction * (time - runner.time) > 0 && direction * (stop - time) > 0)
+        stop = time;
+    return stop;
+  }
+
   /// Notes the times reached, and returns whether the line is finished.
   bool record(Runner &runner) const {
     FlowLine &line = *runner.line;
@@ -164,7 +172,7 @@ private:
     std::vector<State> starts;
     for (Runner &runner : runners) {
       runner.step =
-          direction * std::min(std::abs(runner.step), std::abs(next_time(runner) - runner.time));
+          direction * std::min(std::abs(runner.step), std::abs(next_stop(runner) - runner.time));
       starts.push_back(runner.state);
     }
     const Columns jacobian = evaluate(tracer.jacobian, dim * dim, starts, 0);
@@ -207,8 +215,8 @@ private:
           until_event < 1 ? std::clamp(0.97 * until_event, 0.02, 0.97) : (error < 100 ? 0.6 : 0.2);
       return;
     }
-    const bool arrives = std::abs(runner.step) == std::abs(next_time(runner) - runner.time);
-    runner.time = arrives ? next_time(runner) : runner.time + runner.step;
+    const bool arrives = std::abs(runner.step) == std::abs(next_stop(runner) - runner.time);
+    runner.time = arrives ? next_stop(runner) : runner.time + runner.step;
     runner.state = best;
     runner.step *= is_tiny ? 3 : std::min(4.0, 0.8 * std::pow(error, -1.0 / order));
     runner.is_in_layer = false;
@@ -223,7 +231,7 @@ private:
 FlowTracer::FlowTracer(const Model &model, double length, double accuracy, Budget &budget)
     : model(model), length(length), accuracy(accuracy), budget(budget),
       formulas(smoothed_formulas()), rates(formulas.rates), jacobian(formulas.jacobian),
-      events(formulas.events) {}
+      events(formulas.events), pulse_times(model.pulse_times({0, model.last_finite_time()})) {}
 
 /// The first events are the sides of the box.
 FlowTracer::Formulas FlowTracer::smoothed_formulas() const {

@@ -40,6 +40,7 @@ private:
   Evaluator rates;
   Evaluator jacobian;
   Evaluator events;
+  std::vector<double> pulse_times;
 
   Formulas smoothed_formulas() const;
 };

@@ -85,6 +85,42 @@ bool potential_wraps(const Model &model) {
   return true;
 }
 
+/// Halves spans of time while a formula's bounds say that it does more than its ends show.
+class PulseSearch {
+public:
+  PulseSearch(const Formula &part, unsigned time, Interval whole, std::vector<double> &stops)
+      : tape(part.substitute(std::vector(time + 1, Formula::variable(0)))), stops(stops) {
+    const double width = bounds(tape, std::array{whole}).width();
+    negligible = std::isfinite(width) ? 1e-9 * width : 0;
+    explore(whole);
+  }
+
+private:
+  Tape tape;
+  std::vector<double> &stops;
+  double negligible;
+  int n_splits_left = 3000;
+
+  /// Returns the range of the values seen.
+  Interval explore(Interval span) {
+    Interval seen = Interval::empty();
+    for (const double time : {span.lower, span.upper})
+      seen.include(tape(std::array{time}));
+    const double shown = seen.width() + negligible;
+    if (!(bounds(tape, std::array{span}).width() > 20 * shown) ||
+        span.width() < 1e-9 * span.upper || --n_splits_left < 0)
+      return seen;
+    for (const Interval half : {Interval{span.lower, span.centre()}, {span.centre(), span.upper}}) {
+      const Interval inside = explore(half);
+      seen.include(inside.lower);
+      seen.include(inside.upper);
+    }
+    if (seen.width() > 20 * shown)
+      stops.push_back(span.centre());
+    return seen;
+  }
+};
+
 } // namespace
 
 Sampler::Sampler(std::vector<Formula> any_formulas, const Key &key)
@@ -102,6 +138,7 @@ std::vector<Samples> Sampler::operator()(const Columns &points, double time) con
       arguments.emplace_back(&column[chunk.first]);
     arguments.emplace_back(time);
     std::vector<double *> results;
+    results.reserve(values.size());
     for (auto &column : values)
       results.push_back(&column[chunk.first]);
     evaluator(arguments, chunk.size, results);
@@ -120,6 +157,7 @@ std::vector<Samples> Sampler::operator()(const Columns &points, double time) con
                                        time > 0 ? fmt::format(" when t = {:.6g}", time) : ""));
   }
   std::vector<Samples> samples;
+  samples.reserve(formulas.size());
   auto next = values.begin();
   for (const Formula &formula : formulas)
     samples.emplace_back(formula.is_constant() ? std::vector{formula.constant_value()}
@@ -221,6 +259,14 @@ std::vector<double> Model::switch_times(Interval range) const {
   std::ranges::copy(switch_positions(Formula::apply(Operation::abs, {width}), dim, range),
                     std::back_inserter(times));
   std::ranges::sort(times);
+  return times;
+}
+
+std::vector<double> Model::pulse_times(Interval range) const {
+  std::vector<double> times;
+  for (const Formula &part : time_dependent_parts)
+    if (switching_functions(part).empty())
+      const PulseSearch search(part, dim, range, times);
   return times;
 }
 

@@ -42,6 +42,8 @@ struct Model {
   std::vector<Formula> all_formulas() const;
   /// The times in `range` at which the dynamics switch.
   std::vector<double> switch_times(Interval range) const;
+  /// Times that close in on each brief, smooth pulse in `range`, which a long step could miss.
+  std::vector<double> pulse_times(Interval range) const;
   bool is_constant_during(Interval range) const;
   /// The time after which nothing depends on time, if there is one.
   std::optional<double> settling_time() const;

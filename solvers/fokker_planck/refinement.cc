@@ -240,7 +240,8 @@ private:
     const double gain = std::sqrt(
         std::min(0.64, fine->assessment.total_excess() / coarse->assessment.total_excess()));
     const double safety =
-        std::max(gain / (1 - gain), fine->level->has_unfitted_interfaces ? 3.0 : 1.0);
+        std::max(gain / (1 - gain),
+                 fine->level->has_unfitted_interfaces ? 3 : (model.potential_has_roots ? 2.5 : 1));
     const SolutionPointer &reported = fixed.degree ? coarse : fine;
     Comparison comparison =
         fixed.degree ? compare(*coarse, *fine, 1.5 * safety) : compare(*fine, *coarse, safety);

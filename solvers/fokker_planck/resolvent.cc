@@ -55,8 +55,10 @@ Resolvent::Resolvent(const Generator &generator, double shift, Use use)
     : generator(generator), shift(shift),
       reduction(use == Use::solver ? std::clamp(0.01 * generator.level.accuracy, 1e-14, 1e-11)
                                    : 0.01) {
-  if (generator.space->dim == 3 && use == Use::preconditioner &&
-      generator.spectral_bound < 1e4 * shift)
+  // A time step keeps the factors of all its stages at once.
+  const bool is_large = 6 * n_factor_entries(generator) * sizeof(double) > max_factor_bytes;
+  if (use == Use::preconditioner &&
+      (is_large || (generator.space->dim == 3 && generator.spectral_bound < 1e4 * shift)))
     return;
   const double work = factorization_work(generator);
   if (work < infinity && (generator.space->dim < 3 || work < iterative_work(generator, shift)))
@@ -111,7 +113,7 @@ Vector Resolvent::solve(const Vector &r) const {
   const bool may_leak =
       factors && generator.spectral_bound > 1e6 * shift && n_needless_refinements < 2;
   double last_change = infinity;
-  for (int step = 0; step < 12 && may_leak; ++step) {
+  for (int step = 0; step < 25 && may_leak; ++step) {
     const Vector correction = solve_nodes(r - shift * x - generator * x);
     const double change = generator.norm(correction) / generator.norm(x);
     n_needless_refinements +=
@@ -119,9 +121,10 @@ Vector Resolvent::solve(const Vector &r) const {
     if (!(change < 0.7 * last_change))
       break;
     x += correction;
-    last_change = change;
-    if (change < 1e-7)
+    // The next correction would be smaller by the same factor.
+    if (change * change < 1e-14 * std::min(1.0, last_change))
       break;
+    last_change = change;
   }
   complete_exits(r, x);
   return x;

@@ -96,13 +96,20 @@ double Scout::reach(const Vec &axis, const Vec &way, double room) const {
 /// no ray from the start points.
 void Scout::include_course(const Triad &axes, Box &box) const {
   for (unsigned d = 0; d < model.dim && model.dim > 1; ++d) {
-    const double ray_margin = push(centre, axes[d]).second > 0 ? box[d].width() / 2 : infinity;
+    const bool diffuses = push(centre, axes[d]).second > 0;
+    const double ray_margin = diffuses ? box[d].width() / 2 : infinity;
+    Interval swept = start.hull(axes[d]);
     for (const Waypoint &waypoint : course) {
       const double margin = std::min(ray_margin, std::sqrt(2 * depth) * waypoint.spread(axes[d]));
       for (const double side : {-margin, margin})
-        box[d].include(std::clamp(dot(axes[d], waypoint.mean) + side, model.domain[d].lower,
-                                  model.domain[d].upper));
+        swept.include(std::clamp(dot(axes[d], waypoint.mean) + side, model.domain[d].lower,
+                                 model.domain[d].upper));
     }
+    // A ray meets no resistance where the drift is across it, so it may run much too far.
+    const double slack = diffuses ? swept.width() : 0;
+    if (course.size() > 1 && swept.width() > 0)
+      box[d] = {std::clamp(box[d].lower, swept.lower - slack, swept.lower),
+                std::clamp(box[d].upper, swept.upper, swept.upper + slack)};
   }
 }
 

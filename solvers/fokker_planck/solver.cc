@@ -104,6 +104,14 @@ Results solve_part(FokkerPlanckProblem problem, Checks &checks, Observer &observ
   return refined.results;
 }
 
+/// Continuous elements cannot show a start that jumps, so its own results are taken from its
+/// formula.
+bool needs_exact_start(const FokkerPlanckProblem &problem) {
+  const auto *formula = std::get_if<Formula>(&problem.start);
+  return formula && problem.output_times.front() == 0 && !problem.mesh &&
+         std::ranges::any_of(switching_functions(*formula), &Switch::may_jump);
+}
+
 /// Splits the output times where the density has spread so far that one mesh for all of them would
 /// be large, and its far cells would turn round-off into errors of the early averages.
 std::vector<FokkerPlanckProblem> parts_in_time(const Model &model) {
@@ -125,7 +133,7 @@ std::vector<FokkerPlanckProblem> parts_in_time(const Model &model) {
   for (double last_tried = -1; const double time : whole.output_times) {
     const bool is_free = !whole.mesh && whole.discretization.cells.empty();
     if (is_free && time > 4 * last_tried &&
-        (time > 0 || std::holds_alternative<Formula>(whole.start))) {
+        (time > 0 || (std::holds_alternative<Formula>(whole.start) && !needs_exact_start(whole)))) {
       last_tried = time;
       const Box box = box_at(time);
       const auto is_far_wider = [&](const Interval &now, const Interval &then) {
@@ -137,6 +145,8 @@ std::vector<FokkerPlanckProblem> parts_in_time(const Model &model) {
         first_box = box;
     }
     parts.back().output_times.push_back(time);
+    if (time == 0 && needs_exact_start(whole) && whole.output_times.size() > 1)
+      parts.push_back(blank);
   }
   parts.back().n_eigenvalues = whole.n_eigenvalues;
   return parts;
@@ -170,7 +180,9 @@ Results solve_conforming(const Model &model, Observer &observer) {
   Results results;
   Checks checks;
   for (const FokkerPlanckProblem &part : parts) {
-    const Results own = solve_part(part, checks, observer);
+    const bool is_start = needs_exact_start(part) && part.n_eigenvalues == 0;
+    const Results own =
+        is_start ? solve_transport(Model(part), observer) : solve_part(part, checks, observer);
     results.estimates.insert(results.estimates.end(), own.estimates.begin(), own.estimates.end());
     results.shortfall = results.shortfall ? results.shortfall : own.shortfall;
   }

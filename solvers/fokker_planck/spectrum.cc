@@ -103,7 +103,7 @@ std::vector<Mode> modes_below(const Generator &generator, unsigned count, double
       continue;
     }
     pairs.erase(std::ranges::find(pairs, false, &RitzPair::has_converged), pairs.end());
-    std::ranges::stable_sort(pairs, {}, [](const RitzPair &pair) { return pair.rate.real(); });
+    std::ranges::sort(pairs, {}, [](const RitzPair &pair) { return pair.rate.real(); });
     pairs.resize(std::min<std::size_t>(count, pairs.size()));
     count = 0;
     double next_shift = std::max(1e-9 * shift, least_shift);

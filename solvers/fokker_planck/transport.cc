@@ -42,7 +42,10 @@ public:
         add_quantity(name, time, formula);
       add_quantity("mass", time, 1);
       if (model.has_free_energy)
-        add_quantity("free_energy", time, problem.potential);
+        add_quantity("free_energy", time,
+                     problem.potential +
+                         *problem.temperature *
+                             Formula::apply(Operation::log, {start_formula(problem)}));
       for (unsigned exit = 0; exit < model.exit_names.size(); ++exit)
         quantities.push_back(
             {"exit_" + model.exit_names[exit], time, [=, &model](const FlowLine &line) {
@@ -156,7 +159,8 @@ private:
         plan.demands.push_back(
             {{hull.lower, hull.upper}, {std::array{16.0, 6.0, 3.0}[model.dim - 1]}});
       }
-      mesh = FittedMesh({*formula}, plan).mesh();
+      mesh = FittedMesh(model.has_diffusion ? model.all_formulas() : std::vector{*formula}, plan)
+                 .mesh();
     }
     std::vector<Piece> first(mesh ? mesh->cells.size() : 1);
     for (std::size_t c = 0; c < first.size(); ++c)
@@ -233,6 +237,8 @@ private:
         size += piece.sizes[k] / total;
       }
       estimate.value /= total;
+      if (estimate.quantity == "free_energy")
+        estimate.value -= *problem.temperature * std::log(total);
       // Mass that has gathered at a zero of the formula leaves it no scale of its own.
       estimate.allowed =
           estimate.quantity == "mean_exit_time"
@@ -313,6 +319,8 @@ Results solve_transport(const Model &model, Observer &observer) {
     }
     if (std::ranges::all_of(results.estimates, &Estimate::meets_tolerance))
       results.shortfall.reset();
+    if (model.has_diffusion)
+      return results;
     observer.note(
         transport.has_densities()
             ? "With no diffusion, the solver follows the flow's paths."

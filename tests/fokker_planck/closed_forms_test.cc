@@ -113,6 +113,24 @@ TEST(Driving, IsSteppedToItsSwitchAndThenSettles) {
   EXPECT_TRUE(is_right(results, "second", infinity, 0.25));
 }
 
+TEST(Driving, DoesNotStepOverABriefPulse) {
+  for (const std::string temperature : {"Temperature=0.5", "Temperature=0"}) {
+    const Results results =
+        solve_with({"Potential=x^2", "Force=500*exp(-((t - 2.03)/0.001)^2)", temperature, "Point=0",
+                    "Output times=3", "Averages=mean: x"});
+    EXPECT_TRUE(is_right(results, "mean", 3, 0.5 * std::sqrt(pi) * std::exp(-1.94 + 1e-6)));
+  }
+}
+
+TEST(Diffusion, ReportsAStartThatJumps) {
+  const Results results = solve_with({"Variables=x, y", "Potential=abs(x)", "Temperature=1",
+                                      "Formula=(abs(x) < 1)*(abs(y) < 2)", "Output times=0, 0.1",
+                                      "Probes=0.9, 0", "Averages=yy: y^2"});
+  EXPECT_TRUE(is_right(results, "density_1", 0, 0.125));
+  EXPECT_TRUE(is_right(results, "free_energy", 0, 0.5 - std::log(8)));
+  EXPECT_TRUE(is_right(results, "yy", 0.1, 4.0 / 3 + 0.2));
+}
+
 TEST(Driving, ReachesLateTimesAndItsCycleAverage) {
   const Results results =
       solve_with({"Potential=(x - sin(t))^2/2", "Period=2*pi", "Temperature=0.1", "Point=1",
