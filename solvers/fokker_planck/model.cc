@@ -103,19 +103,25 @@ private:
 
   /// Returns the range of the values seen.
   Interval explore(Interval span) {
-    Interval seen = Interval::empty();
-    for (const double time : {span.lower, span.upper})
-      seen.include(tape(std::array{time}));
+    const double first = tape(std::array{span.lower});
+    const double middle = tape(std::array{span.centre()});
+    const double last = tape(std::array{span.upper});
+    Interval seen{std::min(first, last), std::max(first, last)};
     const double shown = seen.width() + negligible;
-    if (!(bounds(tape, std::array{span}).width() > 20 * shown) ||
-        span.width() < 1e-9 * span.upper || --n_splits_left < 0)
+    // A pulse's tail does nearly all its changing close to one end.
+    const bool is_tail =
+        seen.width() > negligible &&
+        std::min(std::abs(middle - first), std::abs(middle - last)) < 0.01 * seen.width();
+    const bool may_hide = bounds(tape, std::array{span}).width() > 20 * shown;
+    if (!(is_tail || may_hide) || span.width() < 1e-9 * span.upper || n_splits_left == 0)
       return seen;
+    --n_splits_left;
     for (const Interval half : {Interval{span.lower, span.centre()}, {span.centre(), span.upper}}) {
       const Interval inside = explore(half);
       seen.include(inside.lower);
       seen.include(inside.upper);
     }
-    if (seen.width() > 20 * shown)
+    if (is_tail || seen.width() > 20 * shown)
       stops.push_back(span.centre());
     return seen;
   }
