@@ -63,7 +63,13 @@ public:
                          shown.points)
                             .finished()},
         pullback(solve_backward(run, observed, times, true, [](double) {})),
-        covariances(covariances_on_mesh(run, pullback)) {}
+        covariances(covariances_on_mesh(run, pullback)) {
+    if (model.problem.fluctuations.from_start && model.problem.noise.temperature == 0) {
+      const auto sharper = covariances_along_paths(run, observed, pullback, 8192);
+      for (std::size_t leg = 0; leg < sharper.size(); ++leg)
+        covariances[leg].start = sharper[leg];
+    }
+  }
 
   /// Draws one source at the end of one leg.
   void paint(std::size_t leg, bool of_sgd, const UnitMeasure &units, Frame &frame,

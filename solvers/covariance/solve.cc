@@ -80,7 +80,7 @@ public:
         observed{survey.model, survey.model.probes}, kinds(problem), moments(survey.n_times()) {}
 
   void run() {
-    for (int level = 0; level < 20; ++level) {
+    for (int level = 0; level < (problem.discretization.cells.empty() ? 20 : 3); ++level) {
       const std::vector<std::size_t> open = worth_refining(level);
       if (open.empty())
         return;
@@ -110,8 +110,9 @@ public:
   std::optional<std::string> shortfall() const {
     for (std::size_t i = 0; i < moments.size(); ++i)
       if (!(excess(i, 0.01) <= 1))
-        return fmt::format("at t = {:g} the variances need a finer mesh than the limits allow",
-                           problem.output_times[i]);
+        return fmt::format(
+            "at t = {:g} the variances need a finer mesh than {}", problem.output_times[i],
+            problem.discretization.cells.empty() ? "the limits allow" : "Discretization/Cells");
     return std::nullopt;
   }
 
@@ -151,9 +152,12 @@ private:
   DgResolution resolution(int level) const {
     const bool is_direct = problem.fluctuations.is_direct;
     const unsigned degree =
-        problem.discretization.degree.value_or(is_direct && problem.dimension() == 3 ? 2 : 4);
+        problem.discretization.degree.value_or(is_direct ? 5 - problem.dimension() : 4);
     DgResolution chosen =
         design.resolution(degree, level - (is_direct ? 2 * problem.dimension() - 2 : 0));
+    // A mesh that the user fixed is the last of three.
+    for (std::size_t axis = 0; axis < problem.discretization.cells.size(); ++axis)
+      chosen.cells[axis] = std::ceil(problem.discretization.cells[axis] * std::pow(1.5, level - 2));
     chosen.margin = 0.01 + 0.01 * level;
     chosen.step_factor = std::pow(0.7, level);
     chosen.is_linearized = true;
@@ -244,12 +248,13 @@ private:
     for (std::size_t k = 0; k < open.size(); ++k) {
       Moment &moment = moments[open[k]];
       const bool resolved = is_resolved(open[k]);
-      const double floor =
+      const double slowness = resolved ? 1 : (survey.model.unit.is_smooth ? 1.5 : 2.5);
+ const double floor =
           0.02 * problem.fluctuations.tolerance + distrust(solution.trajectory, open[k]);
       moment.on_mesh.add(kinds, on_mesh[k].start, resolved ? 1 : 4, floor);
-      moment.sgd.add(kinds, on_mesh[k].sgd, resolved ? 1 : 1.5, floor);
+      moment.sgd.add(kinds, on_mesh[k].sgd, slowness, floor);
       if (k < along_paths.size())
-        moment.along_paths.add(kinds, along_paths[k], 1.5, floor);
+        moment.along_paths.add(kinds, along_paths[k], std::max(slowness, 1.5), floor);
       worst = std::max(worst, excess(open[k], 0.01));
     }
     observer.detail(

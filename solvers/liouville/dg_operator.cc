@@ -17,6 +17,44 @@ Matrix face_nodes(const DgSpace &space, Index column, unsigned axis, Index side)
   return nodes;
 }
 
+/// The spacing of the nodes along an axis, made continuous so that both sides of a face agree.
+double node_spacing(const DgSpace &space, unsigned axis, double position) {
+  const auto &edges = space.mesh.edges[axis];
+  const Index last = space.mesh.n_cells(axis) - 1;
+  const Index i =
+      std::upper_bound(edges.begin() + 1, edges.end() - 1, position) - edges.begin() - 1;
+  const auto width = [&](Index k) {
+    return space.mesh.cell(axis, std::clamp<Index>(k, 0, last)).width();
+  };
+  const double share = (position - edges[i]) / width(i);
+  return (width(i) + (1 - share) * width(i - 1) + share * width(i + 1)) / (2 * space.n_nodes);
+}
+
+/// Nodal DG is unstable where the velocity jumps inside a cell, as a ReLU unit's does on a few
+/// inputs. Averaging its gradient over a few nodes cures that, and its error shrinks with the mesh.
+void blur_gradient(const DgSpace &space, const Modes &modes, const Matrix &points,
+                   std::vector<Matrix> &g) {
+  constexpr Index n_offsets = 55;
+  const Matrix reach = Matrix::NullaryExpr(points.rows(), points.cols(), [&](Index i, Index axis) {
+    return 1.5 * node_spacing(space, axis, points(i, axis));
+  });
+  std::vector<Matrix> sums(g.size(), Matrix::Zero(points.rows(), modes.skeleton.rows()));
+  double total = 0;
+  for (Index k = -(n_offsets / 2); k <= n_offsets / 2; ++k) {
+    // A Fibonacci lattice, which is symmetric about the origin.
+    const std::array<double, 2> place{1.0 * k, std::remainder(34.0 * k, n_offsets)};
+    const Vector used = Vector::NullaryExpr(points.cols(), [&](Index axis) { return place.at(axis) * 2 / n_offsets; });
+    const double weight = (1 - used.array().square()).square().prod();
+    const auto shifted =
+        modes.unit.values_and_gradient(points + reach * used.asDiagonal(), modes.skeleton);
+    for (std::size_t i = 1; i < g.size(); ++i)
+      sums[i] += weight * shifted[i];
+    total += weight;
+  }
+  for (std::size_t i = 1; i < g.size(); ++i)
+    g[i] = sums[i] * modes.from_skeleton.transpose() / total;
+}
+
 } // namespace
 
 DgOperator::DgOperator(const DgSpace &space, const Modes &modes, const TrainingNoise &noise)
@@ -32,7 +70,10 @@ DgOperator::DgOperator(const DgSpace &space, const Modes &modes, const TrainingN
     points.topRows(n) = space.y_nodes.points.middleRows(column * n, n);
     for (Index face = 0; face < 2 * layout.n_axes; ++face)
       points.middleRows(n + face * n_face, n_face) = face_nodes(space, column, face / 2, face % 2);
-    const std::vector<Matrix> g = modes.values_and_gradient(points);
+    std::vector<Matrix> g = modes.values_and_gradient(points);
+    // With many inputs, each jump is tiny and the field is smooth on the scale of the mesh.
+    if (!modes.unit.is_smooth && modes.skeleton.rows() <= 256)
+      blur_gradient(space, modes, points, g);
 
     auto table = field_table.middleCols(column * layout.size(), layout.size());
     table.leftCols(n) = -g[0].topRows(n).transpose();

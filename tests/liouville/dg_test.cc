@@ -129,6 +129,15 @@ TEST(Dg, KeepsMassThatRunsIntoAWall) {
   EXPECT_NEAR(space.moments(flow.density()).col(0).sum(), 1, 1e-12);
 }
 
+TEST(Dg, IsStableWhereReluUnitsStick) {
+  const Setting setting("relu_points", {});
+  const DgSolution run = solve_dg(setting.design, setting.design.resolution(3, 1), setting.modes, infinity, 2, [](double) {});
+  ASSERT_FALSE(run.trajectory.failure);
+  EXPECT_LT(run.negative_mass.back(), 0.2);
+  // The loss at t = 6, from tests/cases/relu_points.expected.csv.
+  EXPECT_NEAR(run.trajectory.values.back()[1], 0.087768, 5e-4);
+}
+
 /// MF (20): the residual moves by minus the kernel MF (19) times itself.
 TEST(Dg, OutputFollowsTheKernel) {
   const Setting setting("sine_bumps_early", {});
