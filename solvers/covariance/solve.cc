@@ -249,7 +249,7 @@ private:
       Moment &moment = moments[open[k]];
       const bool resolved = is_resolved(open[k]);
       const double slowness = resolved ? 1 : (survey.model.unit.is_smooth ? 1.5 : 2.5);
- const double floor =
+      const double floor =
           0.02 * problem.fluctuations.tolerance + distrust(solution.trajectory, open[k]);
       moment.on_mesh.add(kinds, on_mesh[k].start, resolved ? 1 : 4, floor);
       moment.sgd.add(kinds, on_mesh[k].sgd, slowness, floor);

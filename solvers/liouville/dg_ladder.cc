@@ -122,7 +122,8 @@ private:
       else if (is_resolved)
         errors.emplace_back(floor + change(0).cwiseMax(0.05 * change(1)));
       else
-        errors.emplace_back(floor + (design.survey.model.unit.is_smooth ? 2 : 3) * change(0).cwiseMax(0.5 * change(1)));
+        errors.emplace_back(floor + (design.survey.model.unit.is_smooth ? 2 : 3) *
+                                        change(0).cwiseMax(0.5 * change(1)));
       // Meshes that all miss the same feature agree with each other, but not with the witness.
       if (i < witness.errors.size())
         errors.back() = errors.back().cwiseMax(

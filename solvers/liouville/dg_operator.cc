@@ -43,7 +43,8 @@ void blur_gradient(const DgSpace &space, const Modes &modes, const Matrix &point
   for (Index k = -(n_offsets / 2); k <= n_offsets / 2; ++k) {
     // A Fibonacci lattice, which is symmetric about the origin.
     const std::array<double, 2> place{1.0 * k, std::remainder(34.0 * k, n_offsets)};
-    const Vector used = Vector::NullaryExpr(points.cols(), [&](Index axis) { return place.at(axis) * 2 / n_offsets; });
+    const Vector used = Vector::NullaryExpr(
+        points.cols(), [&](Index axis) { return place.at(axis) * 2 / n_offsets; });
     const double weight = (1 - used.array().square()).square().prod();
     const auto shifted =
         modes.unit.values_and_gradient(points + reach * used.asDiagonal(), modes.skeleton);

@@ -190,7 +190,7 @@ Vector DgSpace::derivative(const VectorView &values, unsigned axis) const {
 
 Vector DgSpace::sample(std::span<const double> values, const UniformGrid &grid) const {
   std::vector<LineSamples> lines;
- lines.reserve(dimension());
+  lines.reserve(dimension());
   for (unsigned axis = 0; axis < dimension(); ++axis)
     lines.emplace_back(*this, axis, grid);
   const Index n_first = grid.n_points[0];

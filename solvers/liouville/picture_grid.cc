@@ -79,8 +79,9 @@ std::vector<PictureGrid> PictureGrid::for_frames(const Survey &survey) {
   return grids;
 }
 
-Matrix PictureGrid::points() const { std::vector<Vector> lines;
- lines.reserve(grid.box.size());
+Matrix PictureGrid::points() const {
+  std::vector<Vector> lines;
+  lines.reserve(grid.box.size());
   for (std::size_t axis = 0; axis < grid.box.size(); ++axis)
     lines.emplace_back(
         Vector::LinSpaced(grid.n_points[axis], grid.box[axis].lower, grid.box[axis].upper));

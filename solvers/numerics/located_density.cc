@@ -179,8 +179,8 @@ LocatedDensity::LocatedDensity(const Formula &formula, const Box &domain, double
   const DensityCover cover = cover_with(formula, domain, tail, integrands);
   hull = cover.hull;
   std::vector<Envelope> envelopes;
- envelopes.reserve(dimension());
- for (unsigned axis = 0; axis < dimension(); ++axis)
+  envelopes.reserve(dimension());
+  for (unsigned axis = 0; axis < dimension(); ++axis)
     envelopes.emplace_back(cover, axis);
   for (unsigned axis = 0; axis < dimension(); ++axis) {
     marginals.push_back(marginal_of(*this, envelopes, axis));

@@ -255,9 +255,9 @@ Vector SplineGrid::deposit(const PointsView &y, const VectorView &weights,
 void SplineGrid::gather(const Vector &coefficients, const PointsView &y, Eigen::Ref<Matrix> result,
                         std::vector<Index> &strays) const {
   if (axes.size() == 1)
- gather_blocks<1>(*this, coefficients.data(), y, result, strays);
- else
- gather_blocks<2>(*this, coefficients.data(), y, result, strays);
+    gather_blocks<1>(*this, coefficients.data(), y, result, strays);
+  else
+    gather_blocks<2>(*this, coefficients.data(), y, result, strays);
 }
 
 } // namespace rhoflow

@@ -101,7 +101,7 @@ struct MeanFieldProblem {
     const std::string prefix = of_sgd ? "sgd_variance_" : "variance_";
     const std::size_t first = observables.averages.size();
     std::vector<CovarianceEntry> entries;
- entries.reserve(first + observables.probes.size());
+    entries.reserve(first + observables.probes.size());
     for (std::size_t k = 0; k < first + observables.probes.size(); ++k)
       entries.push_back(
           {prefix + (k < first ? observables.averages[k].name : std::to_string(k - first + 1)), k,

@@ -14,7 +14,7 @@ namespace {
 
 std::string box_text(const std::vector<std::string> &names, const Box &box) {
   std::vector<std::string> sides;
- sides.reserve(names.size());
+  sides.reserve(names.size());
   for (std::size_t i = 0; i < names.size(); ++i)
     sides.push_back(fmt::format("{} in [{:.4g}, {:.4g}]", names[i], box[i].lower, box[i].upper));
   return fmt::format("{}", fmt::join(sides, ", "));

@@ -131,7 +131,8 @@ TEST(Dg, KeepsMassThatRunsIntoAWall) {
 
 TEST(Dg, IsStableWhereReluUnitsStick) {
   const Setting setting("relu_points", {});
-  const DgSolution run = solve_dg(setting.design, setting.design.resolution(3, 1), setting.modes, infinity, 2, [](double) {});
+  const DgSolution run = solve_dg(setting.design, setting.design.resolution(3, 1), setting.modes,
+                                  infinity, 2, [](double) {});
   ASSERT_FALSE(run.trajectory.failure);
   EXPECT_LT(run.negative_mass.back(), 0.2);
   // The loss at t = 6, from tests/cases/relu_points.expected.csv.
