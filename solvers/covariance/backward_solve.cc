@@ -148,8 +148,10 @@ Matrix compress(Matrix &block, const Vector &weights, double accuracy) {
 
 Pullback solve_backward(LinearizedRun &run, const Observed &observed, std::span<const double> times,
                         bool keeps_responses, const std::function<void(double)> &after_step) {
-  const double accuracy = std::max(1e-7, 0.01 * run.survey.model.problem.fluctuations.tolerance *
-                                             std::pow(0.7, run.level));
+  // What a dropped direction holds is spread over all the functions.
+  const double accuracy = std::max(1e-7, 0.05 * run.survey.model.problem.fluctuations.tolerance *
+                                             std::pow(0.7, run.level) *
+                                             std::sqrt(observed.size() * times.size() / 4.0));
   const Matrix functions = observed.on(run.space);
   Pullback pullback{std::vector<Leg>(times.size()), Matrix(run.space.size(), 0)};
   Matrix &block = pullback.at_start;
@@ -158,7 +160,7 @@ Pullback solve_backward(LinearizedRun &run, const Observed &observed, std::span<
     const std::size_t last = run.step_of(times[j]);
     // Only the test functions near the mass matter from here on back.
     const Vector presence = run.replay.at_step(last).density.cwiseAbs();
-    const Vector weights = run.weights.array() * (presence.array() + 1e-4 * presence.maxCoeff());
+    const Vector weights = run.weights.array() * (presence.array() + 1e-3 / run.weights.sum());
     const Vector sizes = (functions.cwiseAbs2().transpose() * weights).cwiseSqrt().cwiseMax(1e-150);
     const Index n_later = block.cols();
     block.conservativeResize(Eigen::NoChange, n_later + functions.cols());

@@ -273,7 +273,7 @@ void draw_covariance(const DgDesign &design, Results &results, Observer &observe
 
   // A negative level loosens the compression to what a picture needs.
   LinearizedRun run(design, solution,
-                    std::lround(std::log(0.3 / problem.fluctuations.tolerance) / std::log(0.7)));
+                    std::lround(std::log(0.02 / problem.fluctuations.tolerance) / std::log(0.7)));
   Painter painter(run, times);
   const auto grids = PictureGrid::for_frames(survey);
   for (std::size_t leg = 0; leg < frames.size(); ++leg) {

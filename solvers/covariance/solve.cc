@@ -46,15 +46,17 @@ struct Sequence {
   Vector change;
   Vector error;
 
-  /// `slowness` is how many times the last change may be left to come, at the expected order.
+  /// `slowness` is how many times the last change may be left to come, at the expected order. The
+  /// slower, the more the change before counts too.
   void add(const VarianceKinds &kinds, const Matrix &finer, double slowness,
            double relative_floor) {
     const Vector sizes = kinds.largest(finer);
     const Vector before = change;
     change =
         value.size() > 0 ? kinds.largest(finer - value) : Vector::Constant(sizes.size(), infinity);
-    error = before.size() > 0 ? slowness * change.cwiseMax((slowness > 1 ? 0.5 : 0.1) * before)
-                              : change;
+    error = before.size() > 0
+                ? slowness * change.cwiseMax(std::min(0.5, 0.1 * std::pow(slowness, 4)) * before)
+                : change;
     error += relative_floor * sizes;
     value = finer;
   }
@@ -241,20 +243,21 @@ private:
       if (problem.fluctuations.from_start && problem.noise.temperature == 0 &&
           !is_resolved(open.back()))
         along_paths = covariances_along_paths(run, observed, pullback,
-                                              8192 * std::pow(1.5, std::min(level, 10)));
+                                              (problem.dimension() == 2 ? 49152 : 16384) *
+                                                  std::pow(1.4, std::min(level, 8)));
     }
 
     double worst = 0;
     for (std::size_t k = 0; k < open.size(); ++k) {
       Moment &moment = moments[open[k]];
       const bool resolved = is_resolved(open[k]);
-      const double slowness = resolved ? 1 : (survey.model.unit.is_smooth ? 1.5 : 2.5);
+      const double slowness = resolved ? 1 : (survey.model.unit.is_smooth ? 1.25 : 2.5);
       const double floor =
           0.02 * problem.fluctuations.tolerance + distrust(solution.trajectory, open[k]);
       moment.on_mesh.add(kinds, on_mesh[k].start, resolved ? 1 : 4, floor);
       moment.sgd.add(kinds, on_mesh[k].sgd, slowness, floor);
       if (k < along_paths.size())
-        moment.along_paths.add(kinds, along_paths[k], std::max(slowness, 1.5), floor);
+        moment.along_paths.add(kinds, along_paths[k], std::max(slowness, 1.25), floor);
       worst = std::max(worst, excess(open[k], 0.01));
     }
     observer.detail(

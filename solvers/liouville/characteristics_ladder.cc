@@ -28,98 +28,124 @@ public:
         upcoming_work((n_replicas + 1) * survey.trajectory.work), hoped_work(upcoming_work) {}
 
   void climb(Observer &observer) override {
-    std::vector<Trajectory> solves = solve_all(observer);
-    Approximation next{solves.front(), {}, description};
-    if (next.trajectory.frames.empty() && result)
-      next.trajectory.frames = std::move(result->trajectory.frames);
-    double work = 0;
-    for (const Trajectory &solve : solves) {
-      work += solve.work;
-      if (solve.values.size() < next.trajectory.values.size()) {
-        next.trajectory.values.resize(solve.values.size());
-        next.trajectory.failure = solve.failure;
-      }
-    }
-
-    std::vector<Vector> sampling_errors;
-    std::vector<Vector> other_errors;
-    double systematic = 0;
-    for (std::size_t i = 0; i < next.trajectory.values.size(); ++i) {
-      Matrix replicas(solves[0].values[i].size(), n_replicas);
-      for (std::size_t r = 0; r < n_replicas; ++r)
-        replicas.col(r) = solves[r].values[i];
-      const Vector mean = replicas.rowwise().mean();
-      Vector &corrected = next.trajectory.values[i] =
-          mean + solves.back().values[i] - replicas.col(0);
-      corrected[1] = std::max(corrected[1], 0.0);
-      sampling_errors.emplace_back((replicas.colwise() - mean).rowwise().norm() *
-                                   n_standard_errors / std::sqrt(n_replicas * (n_replicas - 1)));
-      other_errors.push_back(discretization_error(solves.front(), solves.back(), i));
-      next.errors.emplace_back(sampling_errors.back() + other_errors.back());
-      // Points that change sides at a watershed show in both errors, and more points cure that.
-      const auto share = [&](const Vector &error) {
-        return error.cwiseQuotient(next.trajectory.allowed[i]).maxCoeff();
-      };
-      systematic =
-          std::max(systematic, share(other_errors.back()) - 0.2 * share(sampling_errors.back()));
-    }
-    const double sampling = next.largest_share(sampling_errors);
-    const double other = next.largest_share(other_errors);
-    observer.detail(
-        fmt::format("{}: error / allowed is {:.2g} from sampling and {:.2g} from the rest",
-                    description, sampling, other));
-    const bool modes_are_at_limit = !improves_modes(solves.front(), solves.back());
-    if (!result || result->trajectory.failure || next.excess() < result->excess())
-      result = std::move(next);
-    plan(sampling, other, systematic, work, modes_are_at_limit);
-  }
-
-  double next_work() const override { return upcoming_work; }
-  double remaining_work() const override { return hoped_work; }
-
-private:
-  /// The replicas, then the companion.
-  std::vector<Trajectory> solve_all(Observer &observer) {
     const MeanFieldModel &model = survey.model;
     if (model.problem.dimension() == 2 && n_points >= 8192 && !std::exchange(sought_jumps, true)) {
       jumps = find_watersheds(survey);
       n_points = jumps ? n_points : std::min(n_points, 16 * last_points);
     }
     const NestedLattices lattices(n_points, model.problem.dimension(), jumps ? &*jumps : nullptr);
-    const WeightedPoints first_start = model.initial_points(lattices.points(1));
-    n_carried = first_start.weights.size();
+    n_carried = lattices.points(1).weights.size();
 
+    std::vector<Trajectory> solves;
+    solve_more(lattices, n_replicas + 1, solves, observer);
+    Assessment assessment = assess(solves);
+    const double work = assessment.work;
+    // After a near miss, a few more shifts cost far less than another rung.
+    while (assessment.other < 0.75 && assessment.result.excess() > 1) {
+      const double n_needed = (solves.size() - 1) * std::pow(assessment.sampling, 2) /
+                              (0.95 - std::pow(assessment.other, 2));
+      if (!(n_needed <= 2.5 * n_replicas) || solves.size() > 2.5 * n_replicas)
+        break;
+      solve_more(lattices, 2 * std::max(1.0, std::ceil((n_needed + 1 - solves.size()) / 2)), solves,
+                 observer);
+      assessment = assess(solves);
+    }
+
+    Approximation &next = assessment.result;
+    next.description =
+        fmt::format("characteristics, {} x {} points{}, {}, accuracy {:.1e}", solves.size() - 1,
+                    n_carried, n_carried < n_points ? fmt::format(" worth {}", n_points) : "",
+                    field_description, accuracy);
+    observer.detail(
+        fmt::format("{}: error / allowed is {:.2g} from sampling and {:.2g} from the rest",
+                    next.description, assessment.sampling, assessment.other));
+    if (!result || result->trajectory.failure || next.excess() < result->excess()) {
+      if (next.trajectory.frames.empty() && result)
+        next.trajectory.frames = std::move(result->trajectory.frames);
+      result = std::move(next);
+    }
+    plan(assessment.sampling * std::sqrt((solves.size() - 1.0) / n_replicas), assessment.other,
+         assessment.systematic, work, !improves_modes(solves[1], solves[0]));
+  }
+
+  double next_work() const override { return upcoming_work; }
+  double remaining_work() const override { return hoped_work; }
+
+private:
+  /// The largest errors are in units of what is allowed.
+  struct Assessment {
+    Approximation result;
+    double sampling = 0;
+    double other = 0;
+    double systematic = 0; ///< The part of `other` that more points would not cure.
+    double work = 0;
+  };
+
+  /// Solve 0 is the companion, which takes longest. Solve r > 0 has shift r.
+  void solve_more(const NestedLattices &lattices, std::size_t count,
+                  std::vector<Trajectory> &solves, Observer &observer) {
+    const MeanFieldModel &model = survey.model;
     const double fine_accuracy = accuracy / companion_fineness;
     const PointField &field = survey.field(survey.modes(accuracy), accuracy, n_carried);
     const PointField &fine_field =
-        survey.field(survey.modes(fine_accuracy), fine_accuracy, n_carried);
-    description =
-        fmt::format("characteristics, {} x {} points{}, {}, accuracy {:.1e}", n_replicas, n_carried,
-                    n_carried < n_points ? fmt::format(" worth {}", n_points) : "",
-                    field.description(), accuracy);
+        solves.empty() ? survey.field(survey.modes(fine_accuracy), fine_accuracy, n_carried)
+                       : field;
+    field_description = field.description();
 
-    const std::string task = fmt::format("Solving with {} points", n_replicas * n_carried);
+    const std::size_t first = solves.size();
+    solves.resize(first + count);
+    const std::string task = fmt::format("Solving with {} points", (solves.size() - 1) * n_carried);
     const auto &surveyed = survey.trajectory.history.times;
     std::atomic<std::size_t> n_steps_done = 0;
-    std::vector<Trajectory> solves(n_replicas + 1);
-    parallel_for(solves.size(), [&](std::size_t task_index) {
-      // The companion takes longest, so it starts first.
-      const std::size_t r = n_replicas - task_index;
+    parallel_for(count, [&](std::size_t offset) {
+      const std::size_t r = first + offset;
       // Progress is counted in the survey's steps, since time itself passes ever faster.
       std::size_t own_steps = 0;
       const auto report = [&](double time, const PointsView &) {
         for (; own_steps < surveyed.size() && surveyed[own_steps] <= time; ++own_steps)
           ++n_steps_done;
-        observer.progress(task, 1.0 * n_steps_done / (solves.size() * surveyed.size()));
+        observer.progress(task, 1.0 * n_steps_done / (count * surveyed.size()));
       };
-      const bool is_companion = r == n_replicas;
       solves[r] =
-          carry(model, is_companion ? fine_field : field,
-                r % n_replicas == 0 ? first_start : model.initial_points(lattices.points(1 + r)),
-                {is_companion ? fine_accuracy : accuracy, survey.n_times(),
-                 2e10 + 4 * upcoming_work, r == 0 && n_carried <= max_frame_points, report});
+          carry(model, r == 0 ? fine_field : field,
+                model.initial_points(lattices.points(std::max<std::size_t>(r, 1))),
+                {r == 0 ? fine_accuracy : accuracy, survey.n_times(), 2e10 + 4 * upcoming_work,
+                 r == 1 && n_carried <= max_frame_points, report});
     });
-    return solves;
+  }
+
+  Assessment assess(const std::vector<Trajectory> &solves) const {
+    Assessment assessment{{solves[1], {}, {}}};
+    Trajectory &combined = assessment.result.trajectory;
+    for (const Trajectory &solve : solves) {
+      assessment.work += solve.work;
+      if (solve.values.size() < combined.values.size()) {
+        combined.values.resize(solve.values.size());
+        combined.failure = solve.failure;
+      }
+    }
+    const Index n = solves.size() - 1;
+    for (std::size_t i = 0; i < combined.values.size(); ++i) {
+      Matrix replicas(combined.values[i].size(), n);
+      for (Index r = 0; r < n; ++r)
+        replicas.col(r) = solves[r + 1].values[i];
+      const Vector mean = replicas.rowwise().mean();
+      Vector &corrected = combined.values[i] = mean + solves[0].values[i] - replicas.col(0);
+      corrected[1] = std::max(corrected[1], 0.0);
+
+      const Vector sampling =
+          (replicas.colwise() - mean).rowwise().norm() * n_standard_errors / std::sqrt(n * (n - 1));
+      const Vector other = discretization_error(solves[1], solves[0], i);
+      assessment.result.errors.emplace_back((sampling.cwiseAbs2() + other.cwiseAbs2()).cwiseSqrt());
+      const auto share = [&](const Vector &error) {
+        return error.cwiseQuotient(combined.allowed[i]).maxCoeff();
+      };
+      assessment.sampling = std::max(assessment.sampling, share(sampling));
+      assessment.other = std::max(assessment.other, share(other));
+      // Points that change sides at a watershed show in both errors.
+      assessment.systematic = std::max(assessment.systematic, share(other) - 0.2 * share(sampling));
+    }
+    return assessment;
   }
 
   static bool improves_modes(const Trajectory &own, const Trajectory &finer) {
@@ -142,7 +168,7 @@ private:
     const double old_accuracy = accuracy;
     // Around kinks, a few hundred points make any two solves differ at random.
     const bool is_noise = !survey.model.unit.is_smooth && last_sampling == 0 && sampling > 1;
-    if (!is_noise && (systematic > 0.25 || other > 1 + 2 * sampling) &&
+    if (!is_noise && (systematic > 0.35 || other > 1 + 2 * sampling) &&
         (!modes_are_at_limit || n_stalls++ == 0))
       accuracy = std::max(finest_accuracy, accuracy / std::clamp(systematic / 0.12, 2.0, 10.0));
     work *= std::pow(old_accuracy / accuracy, 0.3);
@@ -189,7 +215,7 @@ private:
   Index last_points = n_points;
   double last_sampling = 0;
   unsigned n_stalls = 0;
-  std::string description;
+  std::string field_description;
 };
 
 } // namespace

@@ -51,14 +51,17 @@ def main(program, python):
         # A standard error of 0.5% on a variance takes 2 / 0.005^2 networks, and as many SGD pairs.
         count, width, needed = 200, 2048, 80_000
         _, _, phases = run_rhoflow(program, scratch, "sine_bumps_variance", f"Particles/Count={count}", f"Particles/Width={width}")
-        whole, _, few = runs["sine_bumps_variance"]
+        whole = runs["sine_bumps_variance"][0]
         ensemble = phases["cross-check"] * needed / count
         print(f"\nAn ensemble of width {width}, extrapolated from {count} networks to {needed}: "
               f"{ensemble:.0f} s, {ensemble / whole:.0f} times the whole process")
-        probes = "; ".join(str(k / 50 - 1) for k in range(100))
-        _, _, many = run_rhoflow(program, scratch, "sine_bumps_variance", "Output times=0.4:0.4:20", f"Observables/Probes={probes}")
+        probes = "; ".join(f"{k / 50 - 1:.2f}" for k in range(100))
+        default = "Fluctuations/Tolerance=0.01"
+        _, _, few = run_rhoflow(program, scratch, "sine_bumps_variance", default, "Output times=1, 5, 20")
+        _, _, many = run_rhoflow(program, scratch, "sine_bumps_variance", default, "Output times=0.4:0.4:20",
+                                 f"Observables/Probes={probes}")
         phase = "variances, with error estimates"
-        print(f"Variances at 50 times and 100 probes: {many[phase]:.1f} s, {many[phase] / few[phase]:.1f} times those at 3 and 3")
+        print(f"Variances to 1% at 50 times and 100 probes: {many[phase]:.1f} s, {many[phase] / few[phase]:.1f} times those at 3 and 3")
 
 
 if __name__ == "__main__":
