@@ -100,8 +100,11 @@ private:
   Mark comma;
 };
 
+/// A spreadsheet's #N/A, #DIV/0! or ##### is a bad value, and its row must not vanish.
 bool is_comment(std::string_view line) {
-  return trimmed(line).starts_with('#');
+  line = trimmed(line);
+  const auto is_loud = [](char c) { return (c >= 'A' && c <= 'Z') || c == '/' || c == '#'; };
+  return line.starts_with('#') && !(line.size() > 2 && is_loud(line[1]) && is_loud(line[2]));
 }
 
 std::size_t n_filled(const Cells &cells) {

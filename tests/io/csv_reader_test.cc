@@ -26,6 +26,7 @@ TEST(CsvFile, ReadsTablesAsPeopleSaveThem) {
 TEST(CsvFile, NamesWhatItCannotRead) {
   const std::vector<std::pair<std::string, std::string>> faults{
       {"x,f\n1,2\n3,\n", "data.csv, line 3, column 'f': the value is missing"},
+      {"x,f\n1,2\n#N/A,3\n", "line 3, column 'x': '#N/A' is not a number"},
       {"x,f\n1,NaN\n", "line 2, column 'f': 'NaN' is not a number"},
       {"x,f\n1,2\n1,5,2,5\n", "line 3: 4 cells, but the header has 2"},
       {"x;f\n1;1,234\n2;999\n", "'1,234' in line 2 may have a decimal mark or a thousands"},
