@@ -42,6 +42,7 @@ struct Discretization {
   std::optional<unsigned> degree;
   std::vector<unsigned> cells; ///< Empty, or one number for each variable.
   std::optional<double> time_step;
+  std::optional<double> control_penalty = {};
 };
 
 struct ParticleSettings {

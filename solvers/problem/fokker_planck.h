@@ -36,6 +36,8 @@ struct MeshedDomain {
   std::map<std::pair<unsigned, unsigned>, Point> midpoints;
 };
 
+enum class FokkerPlanckScheme { conforming, interface_control, jko };
+
 /// dX = (-grad potential + force) dt + sqrt(2 diffusion) dB, in the Ito sense.
 /// In formulas, the variables come first and t has the number `dimension()`.
 struct FokkerPlanckProblem {
@@ -55,6 +57,7 @@ struct FokkerPlanckProblem {
   unsigned n_eigenvalues = 0;
   Tolerance tolerance;
 
+  FokkerPlanckScheme scheme = FokkerPlanckScheme::conforming;
   Discretization discretization;
   ParticleSettings particles;
 

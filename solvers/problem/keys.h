@@ -119,6 +119,16 @@ inline const Key &training_temperature =
     declare({"Network/Temperature", mean_field, "0",
              "Sigma: each unit gets white noise of its own, of intensity 2 sigma."});
 
+inline const Key &learning_rate =
+    declare({"Network/Learning rate", mean_field, "",
+             "With a batch size: solve Dean's equation for stochastic gradient descent, on the "
+             "path that the seed picks."});
+inline const Key &batch_size = declare(
+    {"Network/Batch size", mean_field, "", "The inputs drawn, with replacement, for each step."});
+inline const Key &replicas =
+    declare({"Network/Replicas", mean_field, "1",
+             "The number of paths of Dean's equation. More than one give their mean and spread."});
+
 inline const Key &averages =
     declare({"Observables/Averages", all_kinds, "",
              "name: formula; ... Each formula is integrated against the density."});
@@ -151,6 +161,10 @@ inline const Key &particle_count =
              "many as a few seconds' work allows. For sampling, the number of chains."});
 inline const Key &width = declare(
     {"Particles/Width", mean_field, "", "The units in each network. Left empty: chosen likewise."});
+inline const Key &training =
+    declare({"Particles/Training", mean_field, "sde",
+             "With a learning rate: sde, for networks that share the noise of Dean's equation, or "
+             "sgd, for true steps on random batches."});
 inline const Key &seed =
     declare({"Particles/Seed", all_kinds, "1",
              "The same seed gives the same numbers, for any number of threads."});
@@ -192,7 +206,8 @@ inline const Key &standardize_regression =
 
 inline const Key &scheme =
     declare({"Discretization/Scheme", solved, "auto",
-             "auto; dg or characteristics for mean-field; conforming for fokker-planck."});
+             "auto; dg or characteristics for mean-field; conforming, interface control or jko for "
+             "fokker-planck."});
 inline const Key &degree =
     declare({"Discretization/Degree", solved, "",
              "The polynomial degree of the elements. Left empty: chosen from the tolerance."});
@@ -202,6 +217,9 @@ inline const Key &cells =
              "from the tolerance."});
 inline const Key &time_step = declare({"Discretization/Time step", solved, "",
                                        "The longest time step. Left empty: chosen likewise."});
+inline const Key &control_penalty = declare(
+    {"Discretization/Control penalty", fokker_planck, "",
+     "For interface control, the weight delta of the fluxes. Left empty: chosen likewise."});
 
 } // namespace keys
 } // namespace rhoflow

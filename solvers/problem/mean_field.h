@@ -26,6 +26,16 @@ struct TrainingNoise {
   bool is_present() const { return weight_decay > 0 || temperature > 0; }
 };
 
+/// Stochastic gradient descent, whose limit is Dean's equation, MF (72).
+struct MiniBatches {
+  double learning_rate = 0;
+  std::uint64_t size = 1;
+  std::uint64_t n_replicas = 1;
+  bool has_discrete_particles = false; ///< They take the steps MF (54), and not the SDE (65).
+
+  double theta() const { return learning_rate / size; }
+};
+
 /// What to find out about the scatter of finite networks, MF (42).
 struct Fluctuations {
   bool from_start = false;
@@ -50,6 +60,7 @@ struct MeanFieldProblem {
   Formula unit; ///< In y, then x.
   std::variant<TargetFunction, DataSet> task;
   TrainingNoise noise;
+  std::optional<MiniBatches> batches;
 
   std::vector<double> output_times; ///< The finite ones.
   bool wants_stationary_state = false;

@@ -6,6 +6,9 @@
 
 namespace rhoflow {
 
+class DensityView;
+class Journal;
+
 /// Receives what a solver produces on the way. This base class ignores everything.
 /// To stop the solver, throw from any of these functions.
 class Observer {
@@ -25,6 +28,14 @@ public:
   virtual bool wants_frames() const { return false; }
   /// The next frame of a series such as "solution" or "particles".
   virtual void frame(std::string_view /*series*/, const Frame & /*frame*/) {}
+
+  /// Whether to be shown the density itself, at its full accuracy.
+  virtual bool wants_densities() const { return false; }
+  /// The view lasts only as long as the call.
+  virtual void density(double /*time*/, const DensityView & /*view*/) {}
+
+  /// Where a solver keeps what it needs to resume, if anywhere.
+  virtual Journal *journal() { return nullptr; }
 };
 
 /// Reports its own lifetime as time spent on a phase.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,7 +12,9 @@ struct Series {
     line,
     dashed,
     points,
-    bars ///< A histogram; `x` holds the centres of equal bins.
+    line_and_points,
+    guide, ///< A thin grey line, such as an interface or a reference slope.
+    bars   ///< A histogram; `x` holds the centres of equal bins.
   };
 
   std::string label; ///< Empty for none in the legend.
@@ -19,6 +22,14 @@ struct Series {
   std::vector<double> y;
   Style style = Style::line;
   std::vector<double> error = {}; ///< Empty, or for each y: bars on points, a band around a line.
+};
+
+/// Values shown as colours, at the centres of equal bins. The first axis runs fastest.
+struct HeatMap {
+  std::string label;
+  std::vector<double> x;
+  std::vector<double> y;
+  std::vector<double> values;
 };
 
 /// A figure for the report, also saved as plots/`name`.svg. All its text is shown as it is.
@@ -33,6 +44,7 @@ struct Plot {
   Axis x;
   Axis y;
   std::vector<Series> series = {};
+  std::optional<HeatMap> background = {};
 };
 
 } // namespace rhoflow

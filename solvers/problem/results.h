@@ -2,6 +2,7 @@
 
 #include "solvers/problem/plot.h"
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,6 +28,15 @@ struct Table {
   std::vector<std::vector<double>> rows = {};
 };
 
+/// The discretisation that gave the results. Zero stands for what does not apply.
+struct Resolution {
+  std::uint64_t n_unknowns = 0;
+  std::uint64_t n_cells = 0;
+  unsigned degree = 0;
+  double time_step = 0;
+  double control_penalty = 0;
+};
+
 /// What a solver returns, and a cross-check too.
 struct Results {
   std::vector<Estimate> estimates;
@@ -34,6 +44,7 @@ struct Results {
   /// Why the solver stopped short of the tolerance or of the last output time, if it did.
   std::optional<std::string> shortfall = {};
   std::vector<Plot> plots = {};
+  Resolution resolution = {};
 
   const Estimate *find(std::string_view quantity, double time) const {
     for (const Estimate &estimate : estimates)
