@@ -2,7 +2,8 @@ find_package(GTest REQUIRED)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
 add_library(test_support STATIC ${support_sources})
-target_link_libraries(test_support PUBLIC rhoflow)
+target_link_libraries(test_support PUBLIC rhoflow with_deal_ii)
+add_dependencies(test_support modules)
 set_source_files_properties(support/files.cc PROPERTIES COMPILE_DEFINITIONS
   "RHOFLOW_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";RHOFLOW_PROGRAM=\"${PROJECT_BINARY_DIR}/rhoflow\"")
 

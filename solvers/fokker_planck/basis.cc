@@ -1,9 +1,12 @@
 #include "solvers/fokker_planck/basis.h"
 
-#include <deal.II/base/polynomial.h>
-#include <deal.II/base/quadrature_lib.h>
+#include "solvers/numerics/element_tables.h"
 
+#include <algorithm>
+#include <array>
+#include <cmath>
 #include <mutex>
+#include <numeric>
 
 namespace rhoflow::conforming {
 namespace {
@@ -28,26 +31,21 @@ double largest_eigenvalue(const LobattoBasis &basis) {
 
 LobattoBasis make_basis(unsigned degree) {
   const unsigned n = degree + 1;
-  const dealii::QGaussLobatto<1> rule(n);
-  const auto lagrange = dealii::Polynomials::generate_complete_Lagrange_basis(rule.get_points());
-  LobattoBasis basis{degree, {}, rule.get_weights(), {n, n, {}}, {n, n, {}}};
+  const auto [nodes, weights, slopes] = lobatto_element(degree);
+  LobattoBasis basis{degree,
+                     {nodes.begin(), nodes.end()},
+                     {weights.begin(), weights.end()},
+                     {n, n, {slopes.begin(), slopes.end()}},
+                     {n, n, {}}};
   for (unsigned row = 0; row < n; ++row) {
-    basis.nodes.push_back(rule.point(row)[0]);
-    std::vector<double> value_and_slope(2);
-    double sum = 0;
-    for (const auto &polynomial : lagrange) {
-      polynomial.value(basis.nodes[row], value_and_slope);
-      sum += basis.derivative.entries.emplace_back(value_and_slope[1]);
-    }
     // Mass is conserved because a constant has no slope.
-    basis.derivative.entries[row * n + row] -= sum;
-
-    const dealii::Polynomials::Legendre legendre(row);
+    const auto own = slopes.subspan(std::size_t{row} * n, n);
+    basis.derivative.entries[row * n + row] -= std::accumulate(own.begin(), own.end(), 0.0);
     // The rule integrates the square of every polynomial exactly but that of the last.
     const double square = row < degree ? 1 : 2 + 1.0 / degree;
     for (unsigned q = 0; q < n; ++q)
-      basis.to_legendre.entries.push_back(legendre.value(rule.point(q)[0]) * rule.weight(q) /
-                                          square);
+      basis.to_legendre.entries.push_back(
+          std::sqrt(2 * row + 1) * std::legendre(row, 2 * nodes[q] - 1) * weights[q] / square);
   }
   basis.stiffness = largest_eigenvalue(basis);
   return basis;

@@ -1,6 +1,6 @@
 #include "solvers/fokker_planck/resolvent.h"
 
-#include "solvers/fokker_planck/iterative_solver.h"
+#include "solvers/numerics/modules.h"
 
 namespace rhoflow::conforming {
 namespace {
@@ -90,7 +90,10 @@ Vector Resolvent::solve_nodes(const Vector &r) const {
     });
   };
   x.array() *= scale.array();
-  solve_iteratively(multiply, generator.is_symmetric() && shift > 0, reduction, {x.data(), n});
+  if (!deal_ii_module().solve_iteratively(Team::alone(), multiply,
+                                          {generator.is_symmetric() && shift > 0, reduction},
+                                          {x.data(), n}))
+    throw Stalled("the iterative linear solver did not converge");
   return x.cwiseProduct(scale);
 }
 

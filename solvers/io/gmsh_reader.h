@@ -11,4 +11,9 @@ namespace rhoflow {
 /// Throws an `InputError` on the key for the mesh file.
 MeshedDomain read_gmsh(const std::filesystem::path &path, unsigned dimension);
 
+/// The part of that which calls Gmsh, and is loaded at run time.
+struct GmshModule {
+  MeshedDomain (*read)(const std::filesystem::path &path, unsigned dimension);
+};
+
 } // namespace rhoflow

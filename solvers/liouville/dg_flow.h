@@ -13,20 +13,17 @@ public:
   static constexpr unsigned n_stages = 5;
 
   DgFlow(const DgOperator &advection, std::span<const double> density);
-  DgFlow(const DgFlow &) = delete;
-  DgFlow &operator=(const DgFlow &) = delete;
-  ~DgFlow();
 
   void step(double length);
 
-  std::span<const double> density() const;
+  std::span<const double> density() const { return as_span(current); }
   const Vector &residual() const { return current_residual; }
 
 private:
-  struct Storage;
-
   const DgOperator &advection;
-  std::unique_ptr<Storage> storage;
+  Vector current;
+  Vector next;
+  Vector total;
   Vector current_residual;
 };
 

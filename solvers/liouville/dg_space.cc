@@ -2,6 +2,7 @@
 
 #include "solvers/formula/simd.h"
 #include "solvers/formula/switches.h"
+#include "solvers/numerics/element_tables.h"
 #include "solvers/numerics/parallel.h"
 
 namespace rhoflow {
@@ -38,6 +39,40 @@ struct LineSamples {
 };
 
 } // namespace
+
+LineElement::LineElement(unsigned degree)
+    : nodes(as_vector(gauss_element(degree).nodes)),
+      weights(as_vector(gauss_element(degree).weights)),
+      slopes(Eigen::Map<const Matrix>(gauss_element(degree).slopes.data(), degree + 1, degree + 1)
+                 .transpose()),
+      ends(values(Eigen::Vector2d(0, 1))) {}
+
+Matrix LineElement::values(const VectorView &positions) const {
+  Matrix products = Matrix::Ones(positions.size(), nodes.size());
+  for (Index i = 0; i < nodes.size(); ++i)
+    for (Index j = 0; j < nodes.size(); ++j)
+      if (j != i)
+        products.col(i).array() *= (positions.array() - nodes[j]) / (nodes[i] - nodes[j]);
+  return products;
+}
+
+std::vector<DgSpace::Column> DgSpace::columns_of(const PhaseMesh &mesh) {
+  const std::array<Index, 2> counts{mesh.n_cells(0), mesh.dimension() == 3 ? mesh.n_cells(1) : 1};
+  std::vector<Column> columns(counts[0] * counts[1]);
+  for (Index i = 0; i < std::ssize(columns); ++i) {
+    columns[i].cell = {i % counts[0], i / counts[0]};
+    for (unsigned axis = 0; axis + 1 < mesh.dimension(); ++axis)
+      for (const Index side : {0, 1}) {
+        const Index own = columns[i].cell[axis];
+        const Index next = own + 2 * side - 1;
+        const Index wrapped = (next + counts[axis]) % counts[axis];
+        columns[i].neighbours[axis][side] = next == wrapped || mesh.periodic[axis]
+                                                ? i + (wrapped - own) * (axis == 0 ? 1 : counts[0])
+                                                : wall;
+      }
+  }
+  return columns;
+}
 
 DgSpace::DgSpace(PhaseMesh mesh_, unsigned degree)
     : mesh(std::move(mesh_)), element(degree), n_nodes(degree + 1),

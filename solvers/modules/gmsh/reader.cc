@@ -1,0 +1,169 @@
+#include "solvers/io/gmsh_reader.h"
+
+#include <fmt/core.h>
+#include <gmsh.h>
+
+#include <set>
+#include <unordered_map>
+
+namespace rhoflow {
+namespace {
+
+using Vertices = MeshedDomain::Vertices;
+using Edges = std::vector<std::pair<unsigned, unsigned>>;
+
+/// Gmsh keeps its model in global state.
+class GmshSession {
+public:
+  GmshSession() {
+    gmsh::initialize(0, nullptr, false);
+    gmsh::option::setNumber("General.Terminal", 0);
+  }
+  GmshSession(const GmshSession &) = delete;
+  GmshSession &operator=(const GmshSession &) = delete;
+  ~GmshSession() { gmsh::finalize(); }
+};
+
+/// The edges on which a second-order element's further nodes lie, in Gmsh's order.
+Edges edges_with_nodes(unsigned dimension, std::size_t n_corners) {
+  if (dimension == 2)
+    return n_corners == 3 ? Edges{{0, 1}, {1, 2}, {2, 0}} : Edges{{0, 1}, {1, 2}, {2, 3}, {3, 0}};
+  if (n_corners == 4)
+    return {{0, 1}, {1, 2}, {2, 0}, {3, 0}, {3, 2}, {3, 1}};
+  return {{0, 1}, {0, 3}, {0, 4}, {1, 2}, {1, 5}, {2, 3},
+          {2, 6}, {3, 7}, {4, 5}, {4, 7}, {5, 6}, {6, 7}};
+}
+
+class Reader {
+public:
+  explicit Reader(unsigned dimension) : dimension(dimension) {
+    std::vector<std::size_t> tags;
+    std::vector<double> coordinates;
+    std::vector<double> unused;
+    gmsh::model::mesh::getNodes(tags, coordinates, unused, -1, -1, false, false);
+    for (std::size_t i = 0; i < tags.size(); ++i)
+      nodes[tags[i]] = {coordinates[3 * i], coordinates[3 * i + 1], coordinates[3 * i + 2]};
+  }
+
+  MeshedDomain read() {
+    for_each_element(3, -1, [&](auto...) {
+      if (dimension == 2)
+        throw std::runtime_error("the mesh has three dimensions, but there are two variables");
+    });
+    std::set<Vertices> seen; // Format 2.2 repeats an element for each of its physical groups.
+    for_each_element(dimension, -1, [&](std::span<const std::size_t> tags, std::size_t n_corners) {
+      const Vertices corners = vertices(tags.first(n_corners));
+      if (seen.insert(corners).second)
+        add_cell(corners, tags.subspan(n_corners));
+    });
+    if (domain.cells.empty())
+      throw std::runtime_error(fmt::format("the mesh has no cells of dimension {}; if it has "
+                                           "physical groups, Gmsh saves only their elements",
+                                           dimension));
+    require_flat();
+    read_boundaries();
+    return std::move(domain);
+  }
+
+private:
+  unsigned dimension;
+  std::unordered_map<std::size_t, std::array<double, 3>> nodes;
+  std::unordered_map<std::size_t, unsigned> numbers;
+  MeshedDomain domain;
+  Interval heights = Interval::empty();
+
+  static void
+  for_each_element(unsigned dim, int entity,
+                   const std::function<void(std::span<const std::size_t>, std::size_t)> &visit) {
+    std::vector<int> types;
+    std::vector<std::vector<std::size_t>> element_tags;
+    std::vector<std::vector<std::size_t>> node_tags;
+    gmsh::model::mesh::getElements(types, element_tags, node_tags, dim, entity);
+    for (std::size_t k = 0; k < types.size(); ++k) {
+      std::string name;
+      std::vector<double> reference_nodes;
+      int own_dim = 0;
+      int order = 0;
+      int n_nodes = 0;
+      int n_corners = 0;
+      gmsh::model::mesh::getElementProperties(types[k], name, own_dim, order, n_nodes,
+                                              reference_nodes, n_corners);
+      if (order > 2 || (n_corners != own_dim + 1 && n_corners != 1 << own_dim))
+        throw std::runtime_error(
+            fmt::format("it has elements of type '{}', but only triangles, quadrilaterals, "
+                        "tetrahedra and hexahedra of first or second order are taken",
+                        name));
+      for (std::size_t first = 0; first < node_tags[k].size(); first += n_nodes)
+        visit(std::span(node_tags[k]).subspan(first, n_nodes), n_corners);
+    }
+  }
+
+  Point position(std::size_t tag) {
+    const auto &coordinates = nodes.at(tag);
+    if (!std::ranges::all_of(coordinates, [](double x) { return std::isfinite(x); }))
+      throw std::runtime_error(fmt::format("node {} has a coordinate that is not a number", tag));
+    heights.include(coordinates[2]);
+    return {coordinates.begin(), coordinates.begin() + dimension};
+  }
+
+  Vertices vertices(std::span<const std::size_t> tags) {
+    Vertices result;
+    for (const std::size_t tag : tags) {
+      const auto [entry, is_new] = numbers.try_emplace(tag, domain.vertices.size());
+      if (is_new)
+        domain.vertices.push_back(position(tag));
+      result.push_back(entry->second);
+    }
+    return result;
+  }
+
+  void add_cell(const Vertices &corners, std::span<const std::size_t> further_tags) {
+    domain.cells.push_back(corners);
+    if (further_tags.empty())
+      return;
+    for (std::size_t k = 0; const auto &[a, b] : edges_with_nodes(dimension, corners.size()))
+      domain.midpoints[std::minmax(corners[a], corners[b])] = position(further_tags[k++]);
+  }
+
+  void require_flat() const {
+    Interval across = Interval::empty();
+    for (const Point &vertex : domain.vertices)
+      across.include(vertex[0]);
+    if (dimension == 2 && heights.width() > 1e-9 * across.width())
+      throw std::runtime_error("a mesh for two variables must lie in a plane of constant z");
+  }
+
+  void read_boundaries() {
+    gmsh::vectorpair groups;
+    gmsh::model::getPhysicalGroups(groups, dimension - 1);
+    for (const auto &[dim, group] : groups) {
+      MeshedDomain::Boundary &boundary = domain.boundaries.emplace_back();
+      gmsh::model::getPhysicalName(dim, group, boundary.name);
+      if (boundary.name.empty())
+        boundary.name = std::to_string(group);
+      std::vector<int> entities;
+      gmsh::model::getEntitiesForPhysicalGroup(dim, group, entities);
+      for (const int entity : entities)
+        for_each_element(dim, entity,
+                         [&](std::span<const std::size_t> tags, std::size_t n_corners) {
+                           boundary.facets.push_back(vertices(tags.first(n_corners)));
+                         });
+    }
+  }
+};
+
+MeshedDomain read_file(const std::filesystem::path &path, unsigned dimension) {
+  const GmshSession session;
+  try {
+    gmsh::merge(path.string());
+    return Reader(dimension).read();
+  } catch (const std::string &cause) {
+    throw std::runtime_error(cause);
+  }
+}
+
+} // namespace
+
+extern "C" const GmshModule rhoflow_gmsh_module{read_file};
+
+} // namespace rhoflow
