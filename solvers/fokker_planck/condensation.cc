@@ -77,10 +77,12 @@ private:
 
 class FrontBuilder {
 public:
-  FrontBuilder(const Space &space, Dissection &dissection)
+  FrontBuilder(const Space &space, std::span<const unsigned> kept, Dissection &dissection)
       : space(space), dissection(dissection), bisector(space.mesh), n_users(space.n_nodes),
         n_seen(space.n_nodes), place(space.n_nodes) {
     for (const unsigned node : space.node_of)
+      ++n_users[node];
+    for (const unsigned node : kept)
       ++n_users[node];
   }
 
@@ -237,16 +239,18 @@ constexpr std::size_t block_size = 256;
 
 } // namespace
 
-Dissection::Dissection(const Space &space) {
+Dissection::Dissection(const Space &space, std::span<const unsigned> kept) {
   std::vector<unsigned> cells(space.n_cells());
   std::iota(cells.begin(), cells.end(), 0);
-  FrontBuilder(space, *this).add_fronts(cells);
+  FrontBuilder(space, kept, *this).add_fronts(cells);
 }
 
 Condensation::Condensation(const Dissection &dissection, const CellMatrix &cell_matrix,
                            std::span<const double> diagonal, bool is_positive_definite)
     : dissection(dissection), is_cholesky(is_positive_definite), factors(dissection.fronts.size()) {
-  factor(factors.size() - 1, cell_matrix, diagonal);
+  auto matrix = factor(factors.size() - 1, cell_matrix, diagonal);
+  if (dissection.fronts.back().n_remaining() > 0)
+    last_front = std::move(matrix);
 }
 
 /// Returns the front's matrix, whose last rows and columns then hold the Schur complement.
@@ -339,9 +343,18 @@ void Condensation::eliminate(unsigned index, std::vector<double> &matrix) {
 }
 
 void Condensation::solve(std::span<double> values) const {
+  std::vector<double> work = condense(values);
+  expand(values, work);
+}
+
+std::vector<double> Condensation::condense(std::span<const double> values) const {
   const Front &root = dissection.fronts.back();
   std::vector<double> work(root.offset + root.nodes.size());
   forward(factors.size() - 1, values, work);
+  return work;
+}
+
+void Condensation::expand(std::span<double> values, std::span<double> work) const {
   backward(factors.size() - 1, values, work);
 }
 

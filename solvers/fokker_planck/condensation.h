@@ -8,7 +8,8 @@ namespace rhoflow::conforming {
 /// faces between ever larger groups of cells. Spectral elements make every block dense.
 class Dissection {
 public:
-  explicit Dissection(const Space &space);
+  /// The `kept` nodes are never eliminated: they remain in the last front.
+  explicit Dissection(const Space &space, std::span<const unsigned> kept = {});
 
   struct Front {
     std::vector<unsigned> nodes; ///< The eliminated ones first.
@@ -38,6 +39,14 @@ public:
 
   /// Overwrites a right-hand side, with a value for each node, by the solution.
   void solve(std::span<double> values) const;
+
+  /// The halves of `solve`, for a dissection that keeps nodes. The first returns work space that
+  /// ends with what the others add to their right-hand side; the second needs their values.
+  std::vector<double> condense(std::span<const double> values) const;
+  void expand(std::span<double> values, std::span<double> work) const;
+  /// If nodes are kept: the last front's matrix, which ends with their Schur complement, less
+  /// their part of the diagonal.
+  std::vector<double> last_front;
 
 private:
   /// Of a front [A B; C D]: A's triangular factors, then C U⁻¹ under them, and L⁻¹ B.

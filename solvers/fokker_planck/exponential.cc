@@ -90,7 +90,7 @@ private:
   }
 
   bool polynomials_are_cheaper() const {
-    if (generator.space->dim < 3 || resolvent)
+    if (generator.space->dim < 3 || resolvent || generator.level.coupled_step)
       return false;
     const double work_per_term = 4.0 * generator.space->n_points();
     const double n_terms = std::sqrt(20 * bound * (times[next] - now));

@@ -1,59 +1,26 @@
 #include "solvers/fokker_planck/fields.h"
 
+#include "solvers/fokker_planck/regions.h"
 #include "solvers/fokker_planck/resolvent.h"
-#include "solvers/formula/switches.h"
 
 #include <fmt/core.h>
-
-#include <unordered_map>
 
 namespace rhoflow::conforming {
 namespace {
 
-/// Numbers the smooth pieces of the dynamics from 1, and gives each cell's.
-std::vector<unsigned> region_numbers(const Model &model, const Space &space, double time) {
-  std::vector<Formula> sides;
-  for (const Formula &formula : model.dynamics())
-    for (const Switch &one : switching_functions(formula))
-      sides.push_back(
-          Formula::apply(one.at_integers ? Operation::floor : Operation::sign, {one.function}));
-  Columns centres(space.dim);
-  for (const Cell &cell : space.mesh.cells)
-    for (unsigned d = 0; d < space.dim; ++d)
-      centres[d].push_back(space.mesh.map(cell, {0.5, 0.5, 0.5}).position[d]);
-  const auto samples = Sampler(sides, keys::potential)(centres, time);
-  std::map<std::vector<double>, unsigned> numbers;
-  std::vector<unsigned> regions;
-  for (std::size_t c = 0; c < space.n_cells(); ++c) {
-    std::vector<double> pattern;
-    pattern.reserve(samples.size());
-    for (const Samples &side : samples)
-      pattern.push_back(side[c]);
-    regions.push_back(numbers.try_emplace(pattern, numbers.size() + 1).first->second);
-  }
-  return regions;
-}
-
 /// The integral of |[n·J]| over the faces between regions.
 double current_jump(const Space &space, const Columns &current,
                     const std::vector<unsigned> &regions) {
-  std::unordered_map<EntityKey, std::pair<std::size_t, unsigned>, EntityHash> first_user;
   double total = 0;
-  for (std::size_t c = 0; c < space.n_cells(); ++c)
-    for (unsigned face = 0; face < 2 * space.dim; ++face) {
-      const auto other =
-          first_user.try_emplace(face_key(space.dim, space.mesh.cells[c], face), c, face)
-              .first->second;
-      if (regions[other.first] == regions[c])
-        continue;
-      std::map<unsigned, double> leaving;
-      for (const auto &[cell, side] : {other, std::pair(c, face)})
-        for (const auto &[point, area] : space.face_points(cell, side))
-          for (unsigned d = 0; d < space.dim; ++d)
-            leaving[space.node_of[point]] += area[d] * current[d][point];
-      for (const auto &entry : leaving)
-        total += std::abs(entry.second);
-    }
+  for (const auto &sides : faces_between(space.mesh, regions)) {
+    std::map<unsigned, double> leaving;
+    for (const auto &[cell, face] : sides)
+      for (const auto &[point, area] : space.face_points(cell, face))
+        for (unsigned d = 0; d < space.dim; ++d)
+          leaving[space.node_of[point]] += area[d] * current[d][point];
+    for (const auto &entry : leaving)
+      total += std::abs(entry.second);
+  }
   return total;
 }
 

@@ -1,5 +1,6 @@
 #include "solvers/fokker_planck/generator.h"
 
+#include "solvers/fokker_planck/regions.h"
 #include "solvers/numerics/parallel.h"
 #include "solvers/problem/input_error.h"
 
@@ -168,7 +169,8 @@ std::vector<double> Generator::stagnation() const {
   for (std::size_t c = 0; c < space->n_cells(); ++c)
     for (unsigned face = 0; face < 2 * space->dim; ++face)
       for (const auto &[point, area] : space->face_points(c, face)) {
-        const double flow = dot(relative_velocity(point), area);
+        const bool is_cut = space->mesh.cells[c].walls[face] == cut_wall;
+        const double flow = is_cut ? 0 : dot(relative_velocity(point), area);
         net[space->node_of[point]] += flow;
         arriving[space->node_of[point]] += std::max(flow, 0.0);
       }

@@ -32,6 +32,11 @@ private:
   double total = 0;
 };
 
+class Generator;
+
+/// Overwrites the load on each node by the solution of (shift · mass + A) x = load.
+using NodeSolver = std::function<void(std::span<double> values)>;
+
 /// One discretisation of a model.
 class Level {
 public:
@@ -52,6 +57,8 @@ public:
   Vec box_widths; ///< Of the working box, along its axes.
   /// The relative error allowed to time integration and linear algebra.
   double accuracy = 1e-10;
+  /// Set if the mesh is cut into regions, which only implicit steps couple.
+  std::function<NodeSolver(const Generator &, double shift)> coupled_step;
 
 private:
   mutable std::optional<Dissection> cached_dissection;

@@ -55,6 +55,10 @@ Resolvent::Resolvent(const Generator &generator, double shift, Use use)
     : generator(generator), shift(shift),
       reduction(use == Use::solver ? std::clamp(0.01 * generator.level.accuracy, 1e-14, 1e-11)
                                    : 0.01) {
+  if (generator.level.coupled_step) {
+    coupled = generator.level.coupled_step(generator, shift);
+    return;
+  }
   // A time step keeps the factors of all its stages at once.
   const bool is_large = 6 * n_factor_entries(generator) * sizeof(double) > max_factor_bytes;
   if (use == Use::preconditioner &&
@@ -71,6 +75,10 @@ Vector Resolvent::solve_nodes(const Vector &r) const {
   x.tail(generator.n_exits()).setZero();
   for (std::size_t node = 0; node < n && generator.n_exits() > 0; ++node)
     x[node] = generator.is_fixed[node] ? 0 : x[node];
+  if (coupled) {
+    coupled({x.data(), n});
+    return x;
+  }
   if (factors) {
     generator.level.budget.spend(1000 + n_factor_entries(generator));
     factors->solve({x.data(), n});

@@ -27,6 +27,7 @@ public:
 private:
   double reduction; ///< Of the residual, by an iterative solve.
   std::optional<Condensation> factors;
+  NodeSolver coupled;
   mutable int n_needless_refinements = 0;
 
   Vector solve_nodes(const Vector &r) const;

@@ -114,7 +114,9 @@ private:
       solution.form = Form::symmetric;
       return report(generator(solution.form), generator(solution.form).ground, infinity);
     }
-    if (!is_gibbs || !begin(Form::symmetric))
+    // Interface control needs a mesh that suits ρ itself.
+    if (!is_gibbs || model.problem.scheme == FokkerPlanckScheme::interface_control ||
+        !begin(Form::symmetric))
       begin(Form::conservative);
     const Generator &flow = generator(solution.form);
     if (model.problem.output_times.front() == 0)

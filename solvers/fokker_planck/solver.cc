@@ -71,7 +71,8 @@ void settle_continuum(const Model &model, const Scout &scout, Task task, Results
 }
 
 /// Solves for some of the output times, on a box and a mesh of their own.
-Results solve_part(FokkerPlanckProblem problem, Checks &checks, Observer &observer) {
+Results solve_part(FokkerPlanckProblem problem, Checks &checks, Observer &observer,
+                   const Rerun &rerun = {}) {
   std::optional<PhaseTimer> timer(std::in_place, observer, "meshing");
   const Model model(problem);
   const Start start(model);
@@ -91,7 +92,7 @@ Results solve_part(FokkerPlanckProblem problem, Checks &checks, Observer &observ
     std::erase_if(problem.output_times, [&](double time) { return time > reached; });
     problem.n_eigenvalues = 0;
     const bool is_fewer = !problem.output_times.empty() && problem.output_times.size() < n_asked;
-    Results results = is_fewer ? solve_part(problem, checks, observer) : Results();
+    Results results = is_fewer ? solve_part(problem, checks, observer, rerun) : Results();
     results.shortfall = refined.results.shortfall;
     return results;
   }
@@ -100,7 +101,10 @@ Results solve_part(FokkerPlanckProblem problem, Checks &checks, Observer &observ
   if (solution.modes.size() < n_eigenvalues)
     settle_continuum(model, scout, task, refined.results, solution.modes.size(), observer);
   budget = Budget(infinity);
-  report_fields(solution, checks, observer);
+  if (rerun)
+    rerun(task, refined);
+  else
+    report_fields(solution, checks, observer);
   return refined.results;
 }
 
@@ -173,7 +177,7 @@ std::optional<double> gibbs_free_energy(const Model &model, Results results) {
   return found ? std::optional(found->value) : std::nullopt;
 }
 
-Results solve_conforming(const Model &model, Observer &observer) {
+Results solve_conforming(const Model &model, Observer &observer, const Rerun &rerun) {
   std::optional<PhaseTimer> timer(std::in_place, observer, "meshing");
   const auto parts = parts_in_time(model);
   timer.reset();
@@ -181,8 +185,8 @@ Results solve_conforming(const Model &model, Observer &observer) {
   Checks checks;
   for (const FokkerPlanckProblem &part : parts) {
     const bool is_start = needs_exact_start(part) && part.n_eigenvalues == 0;
-    const Results own =
-        is_start ? solve_transport(Model(part), observer) : solve_part(part, checks, observer);
+    const Results own = is_start ? solve_transport(Model(part), observer)
+                                 : solve_part(part, checks, observer, rerun);
     results.estimates.insert(results.estimates.end(), own.estimates.begin(), own.estimates.end());
     results.shortfall = results.shortfall ? results.shortfall : own.shortfall;
   }
@@ -229,10 +233,11 @@ void require_stated_period(const Model &model, const Box &box) {
 
 } // namespace
 
-Results solve_fokker_planck(const FokkerPlanckProblem &problem, Observer &observer) {
+Results solve_fokker_planck(const FokkerPlanckProblem &problem, Observer &observer,
+                            const Rerun &rerun) {
   const Model model(problem);
   return blaming_geometry(problem, [&] {
-    return model.has_diffusion ? solve_conforming(model, observer)
+    return model.has_diffusion ? solve_conforming(model, observer, rerun)
                                : solve_transport(model, observer);
   });
 }

@@ -7,8 +7,16 @@
 
 namespace rhoflow {
 
+namespace conforming {
+struct Task;
+struct Refined;
+/// Puts another scheme's results in place of those of a refined solution, and reports its fields.
+using Rerun = std::function<void(const Task &, Refined &)>;
+} // namespace conforming
+
 /// Solves the problem to its tolerance, with spectral elements on a mesh that fits its interfaces.
-Results solve_fokker_planck(const FokkerPlanckProblem &problem, Observer &observer);
+Results solve_fokker_planck(const FokkerPlanckProblem &problem, Observer &observer,
+                            const conforming::Rerun &rerun = {});
 
 /// What can be told about a problem without solving it.
 struct FokkerPlanckSurvey {
