@@ -122,6 +122,18 @@ std::optional<double> temperature_of(const std::vector<Formula> &diffusion, unsi
   return temperature;
 }
 
+void read_scheme(const Values &values, FokkerPlanckProblem &problem) {
+  using enum FokkerPlanckScheme;
+  problem.scheme = std::array{
+      conforming, conforming, interface_control,
+      jko}[values.choice(keys::scheme, {"auto", "conforming", "interface control", "jko"})];
+  if (problem.scheme != interface_control)
+    values.forbid(keys::control_penalty,
+                  "this key needs Discretization/Scheme = interface control");
+  else if (values.has(keys::control_penalty))
+    problem.discretization.control_penalty = values.positive_number(keys::control_penalty);
+}
+
 } // namespace
 
 FokkerPlanckProblem read_fokker_planck(const ParameterFile &file) {
@@ -167,7 +179,7 @@ FokkerPlanckProblem read_fokker_planck(const ParameterFile &file) {
   problem.n_eigenvalues = values.whole_number(keys::eigenvalues, 0, 100);
   problem.tolerance = values.tolerance(problem.tolerance.value);
   problem.discretization = values.discretization(dimension, 16);
-  values.choice(keys::scheme, {"auto", "conforming"});
+  read_scheme(values, problem);
   problem.particles = values.particles();
   return problem;
 }

@@ -110,6 +110,10 @@ Description describe_fokker_planck(const FokkerPlanckProblem &problem,
     lines.emplace_back("Period", fmt::format("{:g}", *problem.period));
   if (!survey.switch_times.empty())
     lines.emplace_back("Switches at", "t = " + times_text(survey.switch_times));
+  if (problem.scheme != FokkerPlanckScheme::conforming)
+    lines.emplace_back("Scheme", problem.scheme == FokkerPlanckScheme::jko
+                                     ? "JKO steps, LI (16)"
+                                     : "interface control, LI (10)");
   lines.emplace_back("Output times", times_text(problem.output_times));
   lines.emplace_back("Tolerance", fmt::format("{:g}", problem.tolerance.value));
   return lines;

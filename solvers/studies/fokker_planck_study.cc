@@ -1,6 +1,6 @@
 #include "solvers/studies/fokker_planck_study.h"
 
-#include "solvers/fokker_planck/solver.h"
+#include "solvers/fokker_planck/schemes.h"
 #include "solvers/io/read_fokker_planck.h"
 #include "solvers/particles/langevin_check.h"
 #include "solvers/studies/fokker_planck_description.h"
@@ -11,13 +11,13 @@ namespace {
 class FokkerPlanckStudy : public Study {
 public:
   explicit FokkerPlanckStudy(const ParameterFile &file)
-      : problem(read_fokker_planck(file)), survey(survey_fokker_planck(problem)) {}
+      : problem(read_fokker_planck(file)), survey(survey_fokker_planck(problem)) {
+    require_suitable_scheme(problem);
+  }
 
   Kinds kind() const override { return fokker_planck; }
   Description describe() const override { return describe_fokker_planck(problem, survey); }
-  Results solve(Observer &observer) const override {
-    return solve_fokker_planck(problem, observer);
-  }
+  Results solve(Observer &observer) const override { return solve_by_scheme(problem, observer); }
   Results cross_check(Observer &observer) const override {
     return langevin_check(problem, observer);
   }
