@@ -26,3 +26,8 @@ foreach(source IN LISTS benchmark_sources)
   add_executable(benchmark_${name} ${source})
   target_link_libraries(benchmark_${name} PRIVATE test_support)
 endforeach()
+
+# Never built: it gives the linter the fuzzers' compile commands. fuzz/run builds them with clang.
+file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cc)
+add_library(fuzz_lint OBJECT EXCLUDE_FROM_ALL ${fuzz_sources})
+target_link_libraries(fuzz_lint PRIVATE test_support)

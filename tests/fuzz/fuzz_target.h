@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+namespace rhoflow::testing {
+
+/// Each fuzzer defines this. An `InputError` or a `FormulaError` is a proper refusal; any other
+/// exception, and a failed `require`, is a fault.
+void try_input(const std::string &bytes);
+
+void require(bool condition, const char *expectation);
+
+} // namespace rhoflow::testing
