@@ -14,16 +14,31 @@ constexpr std::size_t max_polytopes = 60'000;
 
 /// A mesh generator leaves vertices a hair's breadth off the planes that they were meant for, and
 /// cutting there would make slivers.
-Polytopes settled_onto(Polytopes polytopes, const std::vector<Plane> &planes) {
+MeshedDomain settled_onto(MeshedDomain domain, const std::vector<Plane> &planes) {
   double extent = 0;
-  for (const Vec &vertex : polytopes.vertices)
-    extent = std::max(extent, norm(vertex));
-  for (Vec &vertex : polytopes.vertices)
+  for (const Point &vertex : domain.vertices)
+    extent = std::max(extent, norm(Vec(vertex)));
+  const auto settle = [&](Point &point) {
+    Vec x(point);
     for (int sweep = 0; sweep < 8; ++sweep)
       for (const Plane &plane : planes)
-        if (std::abs(plane.distance(vertex)) < 1e-9 * extent)
-          vertex = vertex - plane.distance(vertex) * plane.normal;
-  return polytopes;
+        if (std::abs(plane.distance(x)) < 1e-9 * extent)
+          x = x - plane.distance(x) * plane.normal;
+    std::copy_n(x.begin(), point.size(), point.begin());
+  };
+  std::ranges::for_each(domain.vertices, settle);
+  for (auto &entry : domain.midpoints)
+    settle(entry.second);
+  return domain;
+}
+
+bool cuts_a_cell(const MeshedDomain &domain, const Plane &plane) {
+  return std::ranges::any_of(domain.cells, [&](const MeshedDomain::Vertices &corners) {
+    Interval distances = Interval::empty();
+    for (const unsigned vertex : corners)
+      distances.include(plane.distance(Vec(domain.vertices[vertex])));
+    return std::min(-distances.lower, distances.upper) > 1e-12 * distances.width();
+  });
 }
 
 } // namespace
@@ -36,11 +51,15 @@ FittedMesh::FittedMesh(std::vector<Formula> any_formulas, BoxPlan any_plan)
 
 FittedMesh::FittedMesh(std::vector<Formula> any_formulas, const MeshedDomain &domain)
     : formulas(std::move(any_formulas)), found(find_interfaces(formulas, {}, box_around(domain))) {
-  const bool is_smooth = found.planes.empty() && found.curves.empty();
-  if (auto direct = is_smooth ? tensor_product_mesh(domain) : std::nullopt)
+  const MeshedDomain settled = settled_onto(domain, found.planes);
+  const auto cuts = [&](const Plane &plane) { return cuts_a_cell(settled, plane); };
+  const bool fits_as_it_is = domain.vertices[0].size() == 2
+                                 ? found.planes.empty() && found.curves.empty()
+                                 : std::ranges::none_of(found.planes, cuts);
+  if (auto direct = fits_as_it_is ? tensor_product_mesh(settled) : std::nullopt)
     current = std::move(*direct);
   else
-    current = fit(settled_onto(polytopes_of(domain), found.planes), found.planes, {});
+    current = fit(polytopes_of(settled), found.planes, {});
 }
 
 Box FittedMesh::box() const {

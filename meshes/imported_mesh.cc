@@ -1,5 +1,7 @@
 #include "meshes/imported_mesh.h"
 
+#include "meshes/curved_cells.h"
+
 #include <fmt/format.h>
 
 namespace rhoflow {
@@ -61,7 +63,6 @@ void mark_walls(const MeshedDomain &domain, Polytopes &polytopes) {
 /// The cell on a quadrilateral or hexahedron's corners, turned right way round.
 std::pair<Cell, Patch> tensor_product_cell(const Polytopes &polytopes, const Vertices &corners,
                                            const Polytope &facets) {
-  constexpr std::array<unsigned, 8> gmsh_corner{0, 1, 3, 2, 4, 5, 7, 6};
   std::pair<Cell, Patch> result;
   auto &[cell, patch] = result;
   for (const unsigned mirror : {0, 1}) {
@@ -103,6 +104,57 @@ void require_valid_cells(const MeshedDomain &domain, const Polytopes &polytopes)
   }
 }
 
+/// The cells with straight edges, whatever their midpoints.
+Polytopes straight_cells(const MeshedDomain &domain) {
+  Polytopes result{static_cast<unsigned>(domain.vertices[0].size()), {}, {}, {}};
+  result.vertices = std::vector<Vec>(domain.vertices.begin(), domain.vertices.end());
+  for (const Vertices &corners : domain.cells) {
+    Polytope &cell = result.cells.emplace_back();
+    for (Vertices facet : facet_table(result.dim, corners.size())) {
+      for (unsigned &vertex : facet)
+        vertex = corners[vertex];
+      cell.push_back({std::move(facet)});
+    }
+  }
+  mark_walls(domain, result);
+  require_valid_cells(domain, result);
+  return result;
+}
+
+/// One for each cell in 3D, if any is curved or they `are_needed` anyway. Otherwise none.
+std::vector<CurvedCell> curved_cells(const MeshedDomain &domain, const Polytopes &straight,
+                                     bool are_needed) {
+  std::vector<CurvedCell> shapes;
+  if (straight.dim == 2 || (domain.midpoints.empty() && !are_needed))
+    return shapes;
+  for (const Vertices &corners : domain.cells)
+    if (const CurvedCell &shape = shapes.emplace_back(domain, corners);
+        shape.is_curved() && shape.is_folded()) {
+      const Vec centre = straight.centre(corners);
+      throw MeshError(fmt::format("the curved cell at ({:.6g}) is inverted; use smaller cells "
+                                  "there, or Gmsh's option Mesh.HighOrderOptimize",
+                                  fmt::join(centre, ", ")));
+    }
+  if (!are_needed && std::ranges::none_of(shapes, &CurvedCell::is_curved))
+    shapes.clear();
+  return shapes;
+}
+
+/// Cutting takes a facet to be flat, and would move a wall that is not.
+bool has_twisted_wall(const Polytopes &polytopes) {
+  for (const Polytope &cell : polytopes.cells)
+    for (const Facet &facet : cell)
+      if (facet.wall != no_wall && facet.vertices.size() == 4) {
+        Triad edges;
+        for (unsigned d = 0; d < 3; ++d)
+          edges[d] = normalized(polytopes.vertices[facet.vertices[d + 1]] -
+                                polytopes.vertices[facet.vertices[0]]);
+        if (std::abs(edges.determinant()) > 1e-9)
+          return true;
+      }
+  return false;
+}
+
 } // namespace
 
 Box box_around(const MeshedDomain &domain) {
@@ -124,39 +176,45 @@ Box box_around(const MeshedDomain &domain) {
 }
 
 Polytopes polytopes_of(const MeshedDomain &domain) {
-  Polytopes result{static_cast<unsigned>(domain.vertices[0].size()), {}, {}, {}};
-  result.vertices = std::vector<Vec>(domain.vertices.begin(), domain.vertices.end());
-  for (const Vertices &corners : domain.cells) {
-    Polytope &cell = result.cells.emplace_back();
-    for (Vertices facet : facet_table(result.dim, corners.size())) {
-      for (unsigned &vertex : facet)
-        vertex = corners[vertex];
-      cell.push_back({std::move(facet)});
+  Polytopes result = straight_cells(domain);
+  for (const auto &[edge, midpoint] : domain.midpoints)
+    if (result.dim == 2 && is_curved_edge(domain, edge.first, edge.second))
+      result.curved_edges[edge] =
+          onto_parabola(result.vertices[edge.first], result.vertices[edge.second], Vec(midpoint));
+
+  const auto shapes = curved_cells(domain, result, has_twisted_wall(result));
+  if (shapes.empty())
+    return result;
+  std::vector<Polytope> tetrahedra;
+  for (std::size_t c = 0; c < shapes.size(); ++c) {
+    Polytopes parts{3, {}, {result.cells[c]}, {}};
+    parts.triangulate();
+    for (const Polytope &part : parts.cells) {
+      if (shapes[c].is_curved() || parts.cells.size() > 1)
+        result.bendings[tetrahedra.size()] = shapes[c].bending_within(domain, vertices_of(part));
+      tetrahedra.push_back(part);
     }
   }
-  mark_walls(domain, result);
-  require_valid_cells(domain, result);
-  for (const auto &[edge, midpoint] : domain.midpoints) {
-    const Vec &start = result.vertices[edge.first];
-    const Vec &end = result.vertices[edge.second];
-    if (norm(cross(end - start, Vec(midpoint) - start)) <= 1e-9 * dot(end - start, end - start))
-      continue;
-    if (result.dim == 3)
-      throw MeshError(
-          "curved cells are taken in two dimensions only; save the mesh at first order");
-    result.curved_edges[edge] = onto_parabola(start, end, Vec(midpoint));
-  }
+  result.cells = std::move(tetrahedra);
   return result;
 }
 
 std::optional<Mesh> tensor_product_mesh(const MeshedDomain &domain) {
-  const Polytopes polytopes = polytopes_of(domain);
-  const auto is_simplex = [&](const Vertices &cell) { return cell.size() == polytopes.dim + 1; };
-  if (!polytopes.curved_edges.empty() || std::ranges::any_of(domain.cells, is_simplex))
+  const std::size_t dim = domain.vertices[0].size();
+  const auto is_simplex = [&](const Vertices &cell) { return cell.size() == dim + 1; };
+  const auto is_curved = [&](const auto &entry) {
+    return is_curved_edge(domain, entry.first.first, entry.first.second);
+  };
+  if (std::ranges::any_of(domain.cells, is_simplex) ||
+      (dim == 2 && std::ranges::any_of(domain.midpoints, is_curved)))
     return std::nullopt;
+  const Polytopes polytopes = straight_cells(domain);
+  const auto shapes = curved_cells(domain, polytopes, false);
   Mesh mesh{polytopes.dim, {}, {}, static_cast<unsigned>(domain.vertices.size()), 1e-12};
   for (std::size_t c = 0; c < domain.cells.size(); ++c) {
     auto [cell, patch] = tensor_product_cell(polytopes, domain.cells[c], polytopes.cells[c]);
+    if (!shapes.empty() && shapes[c].is_curved())
+      shapes[c].bend_whole(patch, cell.vertices);
     cell.patch = c;
     mesh.cells.push_back(cell);
     mesh.patches.push_back(std::move(patch));

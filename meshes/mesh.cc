@@ -33,9 +33,34 @@ std::pair<Vec, Vec> Bulge::at(double fraction) const {
   return {value, slope};
 }
 
+MappedPoint Triquadratic::map(const Vec &reference) const {
+  // The value and the slope of the parabola through a, b and c.
+  const auto parabola = [](const Vec &a, const Vec &b, const Vec &c, double x) {
+    const Vec curvature = (c - b) - (b - a);
+    return std::pair{b + (x - 0.5) * ((c - a) + (2 * x - 1) * curvature),
+                     (c - a) + (4 * x - 2) * curvature};
+  };
+  const auto [x, y, z] = static_cast<const std::array<double, 3> &>(reference);
+  std::array<Vec, 3> value, along_x, along_y;
+  for (unsigned k = 0; k < 3; ++k) {
+    std::array<Vec, 3> row, slope;
+    for (unsigned j = 0; j < 3; ++j) {
+      const Vec *const first = &nodes[9 * k + 3 * j];
+      std::tie(row[j], slope[j]) = parabola(first[0], first[1], first[2], x);
+    }
+    std::tie(value[k], along_y[k]) = parabola(row[0], row[1], row[2], y);
+    along_x[k] = parabola(slope[0], slope[1], slope[2], y).first;
+  }
+  MappedPoint point;
+  std::tie(point.position, point.tangents[2]) = parabola(value[0], value[1], value[2], z);
+  point.tangents[0] = parabola(along_x[0], along_x[1], along_x[2], z).first;
+  point.tangents[1] = parabola(along_y[0], along_y[1], along_y[2], z).first;
+  return point;
+}
+
 MappedPoint Patch::map(unsigned dim, const Vec &reference) const {
   // Interpolate away one axis at a time, carrying along the differences taken so far.
-  std::array<Vec, 8> values = corners;
+  std::array<Vec, 8> values = bend ? bend->corners : corners;
   for (unsigned d = dim; d-- > 0;)
     for (unsigned carried = 0; carried < 1U << dim; carried = std::max(2 * carried, 2U << d))
       for (unsigned low = carried; low < carried + (1U << d); ++low) {
@@ -55,6 +80,12 @@ MappedPoint Patch::map(unsigned dim, const Vec &reference) const {
     point.tangents[1 - across] += share * slope;
     point.tangents[across] += (side % 2 == 1 ? 1.0 : -1.0) * departure;
   }
+  if (bend) {
+    const MappedPoint bent = bend->shape.map(point.position);
+    point.position = bent.position;
+    for (Vec &tangent : point.tangents)
+      tangent = bent.tangents.combine(tangent);
+  }
   return point;
 }
 
@@ -66,7 +97,7 @@ bool Patch::is_affine(unsigned dim) const {
       if (norm(other[d] - first[d]) > 1e-13 * norm(first[d]))
         return false;
   }
-  return curved_sides.empty();
+  return !is_curved();
 }
 
 double Patch::quality(unsigned dim) const {

@@ -3,6 +3,7 @@
 #include "meshes/geometry.h"
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <vector>
@@ -46,11 +47,26 @@ struct MappedPoint {
   Triad tangents;
 };
 
-/// A multilinear image of the unit cube. In 2D its sides may be curved.
+/// A map that is quadratic along each axis, given on the 3 × 3 × 3 lattice of the unit cube.
+struct Triquadratic {
+  std::array<Vec, 27> nodes;
+
+  MappedPoint map(const Vec &reference) const;
+};
+
+/// A multilinear image of the unit cube. In 2D its sides may be curved, and in 3D it may be bent.
 struct Patch {
+  /// The patch is the image under `shape` of the multilinear cell with these corners.
+  struct Bend {
+    std::array<Vec, 8> corners;
+    Triquadratic shape;
+  };
+
   std::array<Vec, 8> corners; ///< Bit d of the index is the reference coordinate d.
   std::vector<std::pair<unsigned, Bulge>> curved_sides;
+  std::shared_ptr<const Bend> bend = {};
 
+  bool is_curved() const { return bend || !curved_sides.empty(); }
   MappedPoint map(unsigned dim, const Vec &reference) const;
   bool is_affine(unsigned dim) const;
   /// The least Jacobian determinant on a lattice of points, over the one of largest size.

@@ -126,7 +126,10 @@ public:
     mesh.has_corner_patches = true;
   }
 
-  void add(const Polytope &polytope) {
+  void add(std::size_t index) {
+    const Polytope &polytope = polytopes.cells[index];
+    const auto found = polytopes.bendings.find(index);
+    bending = found == polytopes.bendings.end() ? nullptr : &found->second;
     middle = find_middle(polytope);
     for (const unsigned vertex : vertices_of(polytope))
       add(polytope, vertex);
@@ -138,6 +141,7 @@ private:
   const Polytopes &polytopes;
   std::map<std::vector<unsigned>, unsigned> names;
   Vec middle; ///< Of the polytope in hand.
+  const Polytopes::Bending *bending = nullptr;
 
   void add(const Polytope &polytope, unsigned vertex) {
     std::vector<const Facet *> around;
@@ -224,6 +228,8 @@ private:
         patch.curved_sides.emplace_back(2 * d, Bulge(departure));
       }
     }
+    if (bending)
+      (*bending)(patch);
     return {cell, patch};
   }
 };
@@ -291,6 +297,8 @@ void Polytopes::cut(const Plane &plane) {
   for (std::size_t c = 0, n_cells = cells.size(); c < n_cells; ++c) {
     const auto corners = vertices_of(cells[c]);
     if (cutter.reaches(corners, 1) && cutter.reaches(corners, -1)) {
+      if (bendings.contains(c))
+        bendings.emplace(cells.size(), bendings.at(c));
       cells.push_back(cutter.part(cells[c], 1));
       cells[c] = cutter.part(cells[c], -1);
     }
@@ -299,20 +307,26 @@ void Polytopes::cut(const Plane &plane) {
 
 void Polytopes::triangulate() {
   std::vector<Polytope> simplices;
-  for (const Polytope &cell : cells) {
+  std::map<std::size_t, Bending> inherited;
+  for (std::size_t c = 0; c < cells.size(); ++c) {
+    const Polytope &cell = cells[c];
     const unsigned apex = vertices_of(cell).front();
     for (const Facet &facet : cell)
       if (!holds(facet, apex))
-        for (const Facet &base : simplices_of(facet))
+        for (const Facet &base : simplices_of(facet)) {
+          if (bendings.contains(c))
+            inherited.emplace(simplices.size(), bendings.at(c));
           simplices.push_back(cone(cell, apex, base));
+        }
   }
+  bendings = std::move(inherited);
   cells = std::move(simplices);
 }
 
 Mesh Polytopes::corner_cells() const {
   CornerCells builder(*this);
-  for (const Polytope &cell : cells)
-    builder.add(cell);
+  for (std::size_t c = 0; c < cells.size(); ++c)
+    builder.add(c);
   return std::move(builder.mesh);
 }
 

@@ -28,11 +28,14 @@ std::vector<unsigned> chain_into_loop(std::vector<Edge> edges);
 struct Polytopes {
   /// Moves a point of an edge's chord onto the curved edge.
   using Projection = std::function<Vec(const Vec &)>;
+  /// Gives a patch within a straight cell its place in the curved one.
+  using Bending = std::function<void(Patch &)>;
 
   unsigned dim = 2;
   std::vector<Vec> vertices;
   std::vector<Polytope> cells;
-  std::map<Edge, Projection> curved_edges; ///< In 2D only.
+  std::map<Edge, Projection> curved_edges;      ///< In 2D only.
+  std::map<std::size_t, Bending> bendings = {}; ///< In 3D only, by the number of the cell.
 
   /// The straight-sided cells of an unrefined mesh without periodic walls.
   static Polytopes from(const Mesh &mesh);

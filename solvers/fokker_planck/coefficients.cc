@@ -178,7 +178,8 @@ Coefficients::Coefficients(const Level &level, const Space &space, double time, 
   if (model.diffusion_may_jump && level.has_unfitted_interfaces)
     throw InputError(keys::diffusion,
                      "the diffusion may jump only if the mesh can follow all interfaces, which it "
-                     "cannot if they move in two or three dimensions, or meet in one");
+                     "cannot if they move in two or three dimensions, meet in one, or in three are "
+                     "curved or cut curved cells");
   if (model.diffusion_may_jump)
     jump_factors = balance_jumps(*this, space);
 }

@@ -68,8 +68,9 @@ private:
       for (unsigned d = 0; d < space.dim; ++d)
         box[d].include(x[d]);
     }
-    if (!space.mesh.patches[whole.patch].curved_sides.empty()) {
-      const double bulge = 0.1 * (box[0].width() + box[1].width());
+    if (space.mesh.patches[whole.patch].is_curved()) {
+      const double bulge =
+          0.1 * (box[0].width() + box[1].width() + (space.dim == 3 ? box[2].width() : 0));
       for (Interval &side : box)
         side = {side.lower - bulge, side.upper + bulge};
     }

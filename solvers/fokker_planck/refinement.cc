@@ -1,5 +1,6 @@
 #include "solvers/fokker_planck/refinement.h"
 
+#include "meshes/curved_cells.h"
 #include "solvers/problem/input_error.h"
 
 #include <fmt/format.h>
@@ -151,11 +152,14 @@ private:
       level.box_widths[d] = box[d].width();
     if (model.depends_on_time)
       level.motion = MeshMotion::of(model, box[0]);
-    const bool has_surfaces = model.dim == 3 && !mesh.interfaces().curves.empty();
+    const auto are_missed = [&](const Interfaces &interfaces) {
+      return !interfaces.curves.empty() || strays_from(mesh.mesh(), interfaces.planes);
+    };
+    const bool has_surfaces = model.dim == 3 && are_missed(mesh.interfaces());
     level.has_unfitted_averages = has_surfaces;
     level.has_unfitted_interfaces =
         (level.motion ? !level.motion->follows_kinks() : !moving_interfaces(model).empty()) ||
-        (has_surfaces && !find_interfaces(model.dynamics(), {}, box).curves.empty());
+        (has_surfaces && are_missed(find_interfaces(model.dynamics(), {}, box)));
   }
 
   /// Solves until the box and the mesh look adequate, or adapting stops helping.

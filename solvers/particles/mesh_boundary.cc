@@ -57,21 +57,33 @@ WallPiece flat_piece(const std::array<Triple, 3> &corners, bool is_segment, cons
   return piece;
 }
 
-/// A face as a map from the unit segment, triangle or square, which may be a parabola or twisted.
+/// A face as a map from the unit segment, triangle or square, which may be quadratic or twisted.
 class Face {
 public:
   Face(const MeshedDomain &mesh, const Vertices &vertices) {
+    const std::size_t n = vertices.size();
     for (const unsigned vertex : vertices)
       corners.push_back(as_triple(mesh.vertices[vertex]));
-    const Triple edge = shifted(corners[1], -1, corners[0]);
-    if (const auto midpoint = mesh.midpoints.find(std::minmax(vertices[0], vertices[1]));
-        vertices.size() == 2 && midpoint != mesh.midpoints.end())
-      rise = shifted(shifted(as_triple(midpoint->second), -1, corners[0]), -0.5, edge);
+    const auto rise_between = [&](std::size_t a, std::size_t b, const Triple &otherwise) {
+      const auto midpoint = mesh.midpoints.find(std::minmax(vertices[a], vertices[b]));
+      return midpoint == mesh.midpoints.end() ? Triple{}
+                                              : shifted(as_triple(midpoint->second), -1, otherwise);
+    };
+    for (std::size_t i = 0; i < (n == 2 ? 1 : n); ++i)
+      rises[i] = rise_between(i, (i + 1) % n,
+                              shifted(shifted({}, 0.5, corners[i]), 0.5, corners[(i + 1) % n]));
+    for (std::size_t i = 0; i < 2 && n == 4; ++i)
+      rises[4] = shifted(rises[4], 1, rise_between(i, i + 2, at(0.5, 0.5)));
+
     const double twist =
-        vertices.size() < 4
+        n < 4
             ? 0
             : flat_piece({corners[0], corners[1], corners[2]}, false, {}, {}).height_of(corners[3]);
-    is_curved = inner(rise, rise) + twist * twist > 1e-12 * inner(edge, edge);
+    double departure = twist * twist;
+    for (const Triple &rise : rises)
+      departure += inner(rise, rise);
+    const Triple edge = shifted(corners[1], -1, corners[0]);
+    is_curved = departure > 1e-12 * inner(edge, edge);
   }
 
   /// `centre` is that of the face's cell.
@@ -86,10 +98,10 @@ public:
     for (int i = 0; i < n && is_segment; ++i)
       pieces.push_back(flat_piece({node(i, 0), node(i + 1, 0), node(i, 0)}, true, inward, exit));
     for (int i = 0; i < n && !is_segment; ++i)
-      for (int j = 0; j < n; ++j) {
+      for (int j = 0; j < (corners.size() == 4 ? n : n - i); ++j) {
         pieces.push_back(
             flat_piece({node(i, j), node(i + 1, j), node(i, j + 1)}, false, inward, exit));
-        if (corners.size() == 4)
+        if (corners.size() == 4 || i + j + 1 < n)
           pieces.push_back(flat_piece({node(i + 1, j + 1), node(i + 1, j), node(i, j + 1)}, false,
                                       inward, exit));
       }
@@ -100,14 +112,22 @@ private:
     const std::array<double, 4> shares =
         corners.size() == 4 ? std::array{(1 - u) * (1 - v), u * (1 - v), u * v, (1 - u) * v}
                             : std::array{1 - u - v, u, v, 0.0};
-    Triple point = shifted({}, 4 * u * (1 - u), rise);
+    const double arch_u = 4 * u * (1 - u);
+    const double arch_v = 4 * v * (1 - v);
+    const std::array<double, 5> arches =
+        corners.size() == 4 ? std::array{arch_u * (1 - v), arch_v * u, arch_u * v, arch_v * (1 - u),
+                                         arch_u * arch_v}
+                            : std::array{4 * shares[0] * u, 4 * u * v, 4 * v * shares[0], 0.0, 0.0};
+    Triple point{};
+    for (std::size_t i = 0; i < rises.size(); ++i)
+      point = shifted(point, arches[i], rises[i]);
     for (std::size_t i = 0; i < corners.size(); ++i)
       point = shifted(point, shares[i], corners[i]);
     return point;
   }
 
   std::vector<Triple> corners;
-  Triple rise{}; ///< Of a segment's middle, from its chord's.
+  std::array<Triple, 5> rises{}; ///< Of each edge's middle from its chord's, then of a square's.
   bool is_curved = false;
 };
 

@@ -32,7 +32,7 @@ struct MeshedDomain {
   std::vector<Point> vertices;
   std::vector<Vertices> cells;      ///< Corners only, in Gmsh's order.
   std::vector<Boundary> boundaries; ///< The named ones. All other walls reflect.
-  /// Where each curved edge, smaller vertex first, is halfway along.
+  /// Where each curved edge, or diagonal of a hexahedron's face, is halfway; smaller end first.
   std::map<std::pair<unsigned, unsigned>, Point> midpoints;
 };
 
