@@ -11,6 +11,7 @@ namespace rhoflow {
 namespace {
 
 constexpr std::size_t max_polytopes = 60'000;
+constexpr double max_grid_cells = 2e6;
 
 /// A mesh generator leaves vertices a hair's breadth off the planes that they were meant for, and
 /// cutting there would make slivers.
@@ -49,7 +50,8 @@ FittedMesh::FittedMesh(std::vector<Formula> any_formulas, BoxPlan any_plan)
   build();
 }
 
-FittedMesh::FittedMesh(std::vector<Formula> any_formulas, const MeshedDomain &domain)
+FittedMesh::FittedMesh(std::vector<Formula> any_formulas, const MeshedDomain &domain,
+                       std::span<const unsigned> grid_size)
     : formulas(std::move(any_formulas)), found(find_interfaces(formulas, {}, box_around(domain))) {
   const MeshedDomain settled = settled_onto(domain, found.planes);
   const auto cuts = [&](const Plane &plane) { return cuts_a_cell(settled, plane); };
@@ -60,6 +62,12 @@ FittedMesh::FittedMesh(std::vector<Formula> any_formulas, const MeshedDomain &do
     current = std::move(*direct);
   else
     current = fit(polytopes_of(settled), found.planes, {});
+  const double most =
+      std::reduce(grid_size.begin(), grid_size.end(), 1.0, std::multiplies<double>());
+  if (most > max_grid_cells)
+    throw MeshError(fmt::format("{:.0f} cells would not fit in memory", most));
+  while (current.cells.size() << current.dim <= most)
+    current = split_all_cells(current);
 }
 
 Box FittedMesh::box() const {

@@ -23,7 +23,9 @@ struct BoxPlan {
 class FittedMesh {
 public:
   FittedMesh(std::vector<Formula> formulas, BoxPlan plan);
-  FittedMesh(std::vector<Formula> formulas, const MeshedDomain &domain);
+  /// All cells are halved for as long as they stay no more than a grid of `grid_size` would have.
+  FittedMesh(std::vector<Formula> formulas, const MeshedDomain &domain,
+             std::span<const unsigned> grid_size = {});
 
   const Mesh &mesh() const { return current; }
   const Interfaces &interfaces() const { return found; }

@@ -20,6 +20,11 @@ po::options_description visible_options() {
       "the output folder; by default output/CASE, or the next free name");
   add("set", po::value<Words>()->value_name("\"Section/Key=value\""),
       "change one key; may be repeated");
+  add("refine", po::value<std::string>()->value_name("WHAT"),
+      "for converge: mesh, degree, 'time step', 'control penalty', tolerance, particles or steps");
+  add("vary", po::value<Words>()->value_name("\"Section/Key=a|b|c\""),
+      "for sweep: the values of a key or a constant; repeat it for all combinations");
+  add("together", "for sweep: take the lists of --vary entry by entry");
   add("threads", po::value<int>()->value_name("N"), "by default, one for each core");
   add("overwrite", "replace the files that rhoflow wrote in the output folder");
   add("resume", "finish the run in the output folder, if the problem is the same");
@@ -53,7 +58,7 @@ po::variables_map parse_options(int argc, const char *const *argv) {
 }
 
 void read_command(Words words, CommandLine &line) {
-  const Words names{"run", "check", "parameters"};
+  const Words names{"run", "check", "converge", "sweep", "parameters"};
   if (words.empty())
     throw InputError("name a parameter file; 'rhoflow --help' says more");
   const auto name = std::ranges::find(names, words.front());
@@ -69,6 +74,18 @@ void read_command(Words words, CommandLine &line) {
   line.file = words.back();
 }
 
+void read_study_options(const po::variables_map &given, CommandLine &line) {
+  if (given.contains("refine") && line.command != Command::converge)
+    throw InputError("--refine belongs to 'rhoflow converge'");
+  if ((given.contains("vary") || given.contains("together")) && line.command != Command::sweep)
+    throw InputError("--vary and --together belong to 'rhoflow sweep'");
+  if (given.contains("refine"))
+    line.assignments.push_back("Convergence/Refine=" + given["refine"].as<std::string>());
+  if (given.contains("vary"))
+    line.sweep.variations = given["vary"].as<Words>();
+  line.sweep.are_paired = given.contains("together");
+}
+
 } // namespace
 
 CommandLine parse_command_line(int argc, const char *const *argv) {
@@ -81,6 +98,7 @@ CommandLine parse_command_line(int argc, const char *const *argv) {
   read_command(given["words"].as<Words>(), line);
   if (given.contains("set"))
     line.assignments = given["set"].as<Words>();
+  read_study_options(given, line);
   if (given.contains("output"))
     line.run.folder = given["output"].as<std::string>();
   if (given.contains("threads")) {
@@ -98,9 +116,12 @@ CommandLine parse_command_line(int argc, const char *const *argv) {
 std::string help_text() {
   std::ostringstream text;
   text << "rhoflow solves for how a probability density moves.\n\n"
-          "  rhoflow [run] CASE.prm   solve, cross-check with particles, write the output folder\n"
-          "  rhoflow check CASE.prm   print the problem as understood; write nothing\n"
-          "  rhoflow parameters       print every key with its default and description\n\n"
+          "  rhoflow [run] CASE.prm      solve, cross-check with particles, write the output "
+          "folder\n"
+          "  rhoflow check CASE.prm      print the problem as understood; write nothing\n"
+          "  rhoflow converge CASE.prm   refine, and print errors and observed orders\n"
+          "  rhoflow sweep CASE.prm      one run for each value of --vary, gathered in one table\n"
+          "  rhoflow parameters          print every key with its default and description\n\n"
        << visible_options()
        << "\nExit status: 0 done; 2 bad input, nothing written; 3 results written, but the "
           "tolerance was\nmissed or the particles disagree; 1 anything else.\n";

@@ -1,16 +1,17 @@
 #pragma once
 
-#include "solvers/studies/run.h"
+#include "solvers/studies/sweep.h"
 
 namespace rhoflow {
 
-enum class Command { run, check, parameters, help, version };
+enum class Command { run, check, converge, sweep, parameters, help, version };
 
 struct CommandLine {
   Command command = Command::help;
   std::filesystem::path file;
   std::vector<std::string> assignments;
   RunOptions run;
+  SweepOptions sweep;
   unsigned n_threads = 0;
   bool quiet = false;
 };

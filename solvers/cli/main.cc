@@ -1,6 +1,8 @@
 #include "solvers/cli/command_line.h"
 #include "solvers/cli/console.h"
 #include "solvers/numerics/parallel.h"
+#include "solvers/studies/converge.h"
+#include "solvers/studies/run.h"
 #include "solvers/studies/version.h"
 
 #include <iostream>
@@ -10,10 +12,18 @@ namespace {
 
 enum ExitStatus { done = 0, failure = 1, bad_input = 2, not_trusted = 3 };
 
+Outcome carry_out(const ParameterFile &file, const CommandLine &line, Observer &screen) {
+  if (line.command == Command::converge)
+    return converge(file, line.run, screen);
+  if (line.command == Command::sweep)
+    return sweep(file, line.sweep, line.run, screen);
+  return run(file, line.run, screen);
+}
+
 ExitStatus run_and_report(const ParameterFile &file, const CommandLine &line) {
   Console console(line.quiet);
-  const RunOutcome outcome = run(file, line.run, console);
-  console.note('\n' + comparison_text(outcome.rows));
+  const Outcome outcome = carry_out(file, line, console);
+  console.note('\n' + outcome.tables);
   console.note("\nWritten to " + outcome.folder.string());
   if (!line.quiet || !outcome.verdict.trusted)
     std::cout << outcome.verdict.line << '\n';
@@ -26,7 +36,7 @@ ExitStatus work_on_file(const CommandLine &line) {
   for (const std::string &assignment : line.assignments)
     file.override_with(assignment);
   try {
-    if (line.command == Command::run)
+    if (line.command != Command::check)
       return run_and_report(file, line);
     std::cout << description_text(read_study(file)->describe()) << '\n';
     return done;

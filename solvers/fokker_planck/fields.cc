@@ -2,6 +2,7 @@
 
 #include "solvers/fokker_planck/regions.h"
 #include "solvers/fokker_planck/resolvent.h"
+#include "solvers/fokker_planck/space_density.h"
 
 #include <fmt/core.h>
 
@@ -118,6 +119,11 @@ public:
         snapshot.mean_current.empty() ? generator->current_at_points(u) : snapshot.mean_current;
     if (observer.wants_frames())
       send_frame(snapshot, u, current);
+    if (observer.wants_densities())
+      observer.density(snapshot.time, SpaceDensity(space, generator->unknown_at_points(u),
+                                                   [&](const Columns &points) {
+                                                     return generator->density_factors(points);
+                                                   }));
     const auto density = generator->density_at_points(u);
     const double jump = current_jump(space, current, regions);
     checks.table.rows.push_back(

@@ -32,7 +32,7 @@ FittedMesh first_mesh(const Model &model, const Scout &scout, double least_width
                       Observer &observer) {
   const PhaseTimer timer(observer, "meshing");
   if (model.problem.mesh)
-    return {model.all_formulas(), *model.problem.mesh};
+    return {model.all_formulas(), *model.problem.mesh, model.problem.discretization.cells};
   return {model.all_formulas(), scout.plan(first_degree(model, true), least_width)};
 }
 
@@ -101,6 +101,8 @@ Results solve_part(FokkerPlanckProblem problem, Checks &checks, Observer &observ
   if (solution.modes.size() < n_eigenvalues)
     settle_continuum(model, scout, task, refined.results, solution.modes.size(), observer);
   budget = Budget(infinity);
+  const Space &space = *solution.level->space;
+  refined.results.resolution = {space.n_nodes, space.n_cells(), space.basis->degree};
   if (rerun)
     rerun(task, refined);
   else
@@ -189,6 +191,8 @@ Results solve_conforming(const Model &model, Observer &observer, const Rerun &re
                                  : solve_part(part, checks, observer, rerun);
     results.estimates.insert(results.estimates.end(), own.estimates.begin(), own.estimates.end());
     results.shortfall = results.shortfall ? results.shortfall : own.shortfall;
+    results.resolution =
+        std::ranges::max(results.resolution, own.resolution, {}, &Resolution::n_unknowns);
   }
   if (!checks.table.rows.empty()) {
     checks.gibbs_free_energy = gibbs_free_energy(model, results);

@@ -23,6 +23,28 @@ bool lies_inside(const fs::path &file, const fs::path &folder) {
   return !relative.empty() && *relative.begin() != "..";
 }
 
+void remove_run(const fs::path &folder, const std::vector<std::string> &kept_runs) {
+  if (!fs::exists(folder / manifest))
+    return;
+  const std::string listing = read_text_file(folder / manifest);
+  std::error_code holds_other_files;
+  for (const std::string_view name : split_lines(listing)) {
+    const fs::path old = folder / name;
+    if (!lies_inside(old, folder))
+      continue;
+    if (fs::is_regular_file(old))
+      fs::remove(old);
+    else if (name.ends_with('/') && std::ranges::count(kept_runs, name) == 0 &&
+             !fs::equivalent(old, folder, holds_other_files)) {
+      remove_run(old, {});
+      fs::remove(old / manifest);
+    } else
+      continue;
+    if (!fs::is_symlink(old.parent_path()))
+      fs::remove(old.parent_path(), holds_other_files);
+  }
+}
+
 } // namespace
 
 OutputFolder::OutputFolder(const fs::path &folder, bool may_replace) : folder(folder) {
@@ -73,21 +95,10 @@ fs::path OutputFolder::file(const std::string &name) {
   return path;
 }
 
-void OutputFolder::remove_earlier_run() const {
-  if (!fs::exists(folder / manifest))
-    return;
-  const std::string listing = read_text_file(folder / manifest);
-  for (const std::string_view name : split_lines(listing))
-    if (const fs::path old = folder / name; fs::is_regular_file(old) && lies_inside(old, folder)) {
-      fs::remove(old);
-      if (fs::is_empty(old.parent_path()))
-        fs::remove(old.parent_path());
-    }
-}
-
 std::vector<fs::path> OutputFolder::commit() {
-  write_text_file(folder / draft / manifest, fmt::format("{}\n", fmt::join(names, "\n")));
-  remove_earlier_run();
+  write_text_file(folder / draft / manifest,
+                  fmt::format("{}\n{}\n", fmt::join(names, "\n"), fmt::join(inner_runs, "\n")));
+  remove_run(folder, inner_runs);
   std::vector<fs::path> renamed;
   for (const std::string &name : names)
     if (is_taken(folder / name)) {

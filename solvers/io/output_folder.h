@@ -27,17 +27,19 @@ public:
   const std::filesystem::path &path() const { return folder; }
   /// Where to write the file `name`, which may lie in a subfolder.
   std::filesystem::path file(const std::string &name);
+  /// Claims the subfolder `name`, in which another run has committed its own files. Those go when
+  /// a later run replaces this one without claiming them.
+  void claim_run(const std::string &name) { inner_runs.push_back(name + '/'); }
 
   /// Replaces the files of the earlier run by the draft. A file of the user's that is in the way
   /// is renamed; the new names are returned.
   std::vector<std::filesystem::path> commit();
 
 private:
-  void remove_earlier_run() const;
-
   std::filesystem::path folder;
   std::vector<std::filesystem::path> made_folders; ///< Innermost first.
   std::vector<std::string> names;
+  std::vector<std::string> inner_runs;
 };
 
 } // namespace rhoflow

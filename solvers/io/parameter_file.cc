@@ -203,8 +203,8 @@ void ParameterFile::read_json(const fs::path &path) {
   read(document, "");
 }
 
-void ParameterFile::override_with(std::string_view assignment) {
-  const std::string place = fmt::format("{} with --set", file.string());
+void ParameterFile::override_with(std::string_view assignment, std::string_view origin) {
+  const std::string place = fmt::format("{} with {}", file.string(), origin);
   const std::size_t equals = assignment.find('=');
   if (equals == std::string_view::npos)
     throw InputError(

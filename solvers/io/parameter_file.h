@@ -10,11 +10,14 @@ namespace rhoflow {
 /// The keys that were set, as text, and where each was set.
 class ParameterFile {
 public:
+  /// With no key set.
+  ParameterFile() : file("problem") {}
   /// Reads deal.II's .prm syntax or, from a .json file, the same keys as nested objects.
   explicit ParameterFile(const std::filesystem::path &path);
 
   /// Applies "Section/Key=value". A path in it is relative to the parameter file.
-  void override_with(std::string_view assignment);
+  /// Messages give `origin` as the place where it was set.
+  void override_with(std::string_view assignment, std::string_view origin = "--set");
 
   /// Whether the key has a value that is not its default.
   bool has(const Key &key) const;

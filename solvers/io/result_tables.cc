@@ -8,16 +8,12 @@
 #include <span>
 
 namespace rhoflow {
-namespace {
 
-/// With two digits beyond those that the error leaves certain.
 std::string rounded(const Estimate &estimate) {
   const double certain = std::log10(std::abs(estimate.value) / estimate.error);
   const int digits = std::isnan(certain) ? 1 : static_cast<int>(std::clamp(certain + 2, 2.0, 12.0));
   return fmt::format("{:.{}g}", estimate.value, digits);
 }
-
-} // namespace
 
 double Comparison::discrepancy() const {
   if (!particles)
@@ -41,12 +37,16 @@ std::vector<Comparison> side_by_side(const Results &solver, const Results &parti
   return rows;
 }
 
+std::string results_line(const Comparison &row) {
+  const auto &[solver, particles] = row;
+  return fmt::format("{},{},{},{},{}", solver.quantity, solver.time, solver.value, solver.error,
+                     particles ? fmt::format("{},{}", particles->value, particles->error) : ",");
+}
+
 std::string results_csv(const std::vector<Comparison> &rows) {
-  std::string text = "quantity,time,value,error,particles,particles_error\n";
-  for (const auto &[solver, particles] : rows)
-    text +=
-        fmt::format("{},{},{},{},{}\n", solver.quantity, solver.time, solver.value, solver.error,
-                    particles ? fmt::format("{},{}", particles->value, particles->error) : ",");
+  std::string text = fmt::format("{}\n", results_header);
+  for (const Comparison &row : rows)
+    text += results_line(row) + '\n';
   return text;
 }
 
@@ -57,8 +57,8 @@ std::string table_csv(const Table &table) {
   return text;
 }
 
-std::vector<std::vector<std::string>> readable_cells(const std::vector<Comparison> &rows) {
-  std::vector<std::vector<std::string>> cells{{"quantity", "time", "value", "error"}};
+TextTable readable_cells(const std::vector<Comparison> &rows) {
+  TextTable cells{{"quantity", "time", "value", "error"}};
   if (std::ranges::any_of(rows, [](const Comparison &row) { return row.particles.has_value(); }))
     cells[0].insert(cells[0].end(), {"particles", "error"});
   constexpr std::size_t max_rows = 500;

@@ -56,6 +56,7 @@ public:
         fmt::format("characteristics, {} x {} points{}, {}, accuracy {:.1e}", solves.size() - 1,
                     n_carried, n_carried < n_points ? fmt::format(" worth {}", n_points) : "",
                     field_description, accuracy);
+    next.resolution.n_unknowns = n_carried * model.problem.dimension();
     observer.detail(
         fmt::format("{}: error / allowed is {:.2g} from sampling and {:.2g} from the rest",
                     next.description, assessment.sampling, assessment.other));

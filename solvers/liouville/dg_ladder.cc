@@ -1,3 +1,4 @@
+#include "solvers/liouville/dg_density.h"
 #include "solvers/liouville/dg_solve.h"
 #include "solvers/liouville/ladder.h"
 #include "solvers/problem/input_error.h"
@@ -51,6 +52,13 @@ public:
     else {
       result = {std::move(solution.trajectory), errors, current.description()};
       space = solution.space;
+      const auto &times = result->trajectory.history.times;
+      result->resolution = {static_cast<std::uint64_t>(space->n_unknowns()),
+                            static_cast<std::uint64_t>(space->n_columns() * current.cells.back()),
+                            current.degree};
+      for (std::size_t i = 1; i < times.size(); ++i)
+        result->resolution.time_step =
+            std::max(result->resolution.time_step, times[i] - times[i - 1]);
       densities = std::move(solution.densities);
     }
     const double negative =
@@ -81,6 +89,11 @@ public:
   std::optional<Vector> density(std::size_t frame, const UniformGrid &grid) const override {
     return frame < densities.size() ? std::optional(space->sample(densities[frame], grid))
                                     : std::nullopt;
+  }
+
+  void show_densities(Observer &observer) const override {
+    for (std::size_t frame = 0; frame < densities.size(); ++frame)
+      observer.density(problem.frame_times()[frame], DgDensity(*space, densities[frame]));
   }
 
 private:

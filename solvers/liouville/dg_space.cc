@@ -2,6 +2,7 @@
 
 #include "solvers/formula/simd.h"
 #include "solvers/formula/switches.h"
+#include "solvers/liouville/dg_line_samples.h"
 #include "solvers/numerics/element_tables.h"
 #include "solvers/numerics/parallel.h"
 
@@ -18,25 +19,6 @@ Vector along_each_axis(const Matrix &matrix, Matrix values, unsigned dimension) 
     values = (matrix * values.reshaped(matrix.cols(), Eigen::AutoSize)).transpose();
   return values.reshaped();
 }
-
-/// For each point of a uniform line: its cell, or -1, and the cell's basis functions there.
-struct LineSamples {
-  std::vector<Index> cells;
-  Matrix basis;
-
-  LineSamples(const DgSpace &space, unsigned axis, const UniformGrid &grid) {
-    const auto &edges = space.mesh.edges[axis];
-    Vector positions =
-        Vector::LinSpaced(grid.n_points[axis], grid.box[axis].lower, grid.box[axis].upper);
-    for (double &x : positions) {
-      const Index cell = std::upper_bound(edges.begin(), edges.end() - 1, x) - edges.begin() - 1;
-      const bool is_inside = cell >= 0 && x <= edges.back();
-      cells.push_back(is_inside ? cell : -1);
-      x = is_inside ? (x - edges[cell]) / (edges[cell + 1] - edges[cell]) : 0;
-    }
-    basis = space.element.values(positions);
-  }
-};
 
 } // namespace
 
@@ -227,7 +209,9 @@ Vector DgSpace::sample(std::span<const double> values, const UniformGrid &grid) 
   std::vector<LineSamples> lines;
   lines.reserve(dimension());
   for (unsigned axis = 0; axis < dimension(); ++axis)
-    lines.emplace_back(*this, axis, grid);
+    lines.emplace_back(
+        *this, axis,
+        Vector::LinSpaced(grid.n_points[axis], grid.box[axis].lower, grid.box[axis].upper));
   const Index n_first = grid.n_points[0];
   const Index n_second = dimension() == 3 ? grid.n_points[1] : 1;
   const Index n_c_cells = mesh.n_cells(dimension() - 1);

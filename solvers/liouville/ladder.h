@@ -3,6 +3,7 @@
 #include "solvers/liouville/survey.h"
 #include "solvers/problem/frame.h"
 #include "solvers/problem/observer.h"
+#include "solvers/problem/results.h"
 
 namespace rhoflow {
 
@@ -11,6 +12,7 @@ struct Approximation {
   Trajectory trajectory;
   std::vector<Vector> errors; ///< Beside `trajectory.values`.
   std::string description;
+  Resolution resolution = {};
 
   /// The largest error, in units of what is allowed.
   double excess() const { return largest_share(errors); }
@@ -53,6 +55,9 @@ public:
   virtual std::optional<Vector> density(std::size_t /*frame*/, const UniformGrid & /*grid*/) const {
     return std::nullopt;
   }
+
+  /// Shows the observer those densities in full.
+  virtual void show_densities(Observer & /*observer*/) const {}
 
   bool is_done() const { return result && result->excess() <= 1; }
 

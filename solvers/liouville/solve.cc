@@ -81,6 +81,9 @@ Results solve_liouville(const Survey &survey, Observer &observer) {
   const Approximation &result = *ladder->result;
   observer.note("Solved by " + result.description);
   Results results{estimates_of(model.problem, result)};
+  results.resolution = result.resolution;
+  if (observer.wants_densities())
+    ladder->show_densities(observer);
   results.shortfall =
       result.trajectory.failure ? result.trajectory.failure : survey.trajectory.failure;
   if (!results.shortfall && !ladder->is_done())

@@ -1,5 +1,6 @@
 #include "solvers/studies/fokker_planck_study.h"
 
+#include "solvers/fokker_planck/model.h"
 #include "solvers/fokker_planck/schemes.h"
 #include "solvers/io/read_fokker_planck.h"
 #include "solvers/particles/langevin_check.h"
@@ -17,6 +18,9 @@ public:
 
   Kinds kind() const override { return fokker_planck; }
   Description describe() const override { return describe_fokker_planck(problem, survey); }
+  Scene scene() const override {
+    return {problem.variables, problem.output_times, conforming::Model(problem).dynamics()};
+  }
   Results solve(Observer &observer) const override { return solve_by_scheme(problem, observer); }
   Results cross_check(Observer &observer) const override {
     return langevin_check(problem, observer);

@@ -57,6 +57,13 @@ public:
                               problem.tolerance.value)}};
   }
 
+  Scene scene() const override {
+    Scene scene{model.problem.variables, model.problem.frame_times(), {}, true};
+    if (model.problem.wants_stationary_state)
+      scene.output_times.push_back(infinity);
+    return scene;
+  }
+
   Results solve(Observer &observer) const override {
     Results results;
     if (!model.problem.output_times.empty()) {

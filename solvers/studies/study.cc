@@ -1,6 +1,7 @@
 #include "solvers/studies/study.h"
 
 #include "solvers/io/values.h"
+#include "solvers/studies/convergence_keys.h" // Any parameter file may hold these.
 #include "solvers/studies/fokker_planck_study.h"
 #include "solvers/studies/mean_field_study.h"
 #include "solvers/studies/sampling_study.h"

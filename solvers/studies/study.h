@@ -1,5 +1,6 @@
 #pragma once
 
+#include "solvers/io/density_plots.h"
 #include "solvers/io/parameter_file.h"
 #include "solvers/io/report.h"
 #include "solvers/problem/observer.h"
@@ -13,6 +14,8 @@ public:
 
   virtual Kinds kind() const = 0;
   virtual Description describe() const = 0;
+  /// For the plots of densities. By default there are none.
+  virtual Scene scene() const { return {}; }
   virtual Results solve(Observer &observer) const = 0;
   /// The particles' estimates, under the solver's names. Empty if the cross-check is off.
   virtual Results cross_check(Observer &observer) const = 0;

@@ -7,8 +7,6 @@
 namespace rhoflow {
 namespace {
 
-constexpr double max_discrepancy = 5;
-
 std::optional<std::string> missed_tolerance(const std::vector<Comparison> &rows,
                                             const std::optional<std::string> &shortfall) {
   const Estimate *worst = nullptr;
@@ -35,7 +33,7 @@ Verdict judge(const std::vector<Comparison> &rows, const std::optional<std::stri
     return verdict;
 
   const Comparison &worst = *std::ranges::max_element(rows, {}, &Comparison::discrepancy);
-  if (worst.discrepancy() <= max_discrepancy)
+  if (!worst.disagrees())
     verdict.line +=
         fmt::format(" The particles agree, within {:.1f} times their error.", worst.discrepancy());
   else

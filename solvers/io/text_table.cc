@@ -1,0 +1,73 @@
+#include "solvers/io/text_table.h"
+
+#include <csv.h>
+#include <fmt/core.h>
+
+#include <charconv>
+
+namespace rhoflow {
+namespace {
+
+bool is_plain_number(std::string_view text) {
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc() && end == text.end();
+}
+
+std::string latex_cell(const std::string &text) {
+  if (const std::size_t e = text.find('e');
+      is_plain_number(text) && text.find('n') == std::string::npos)
+    return e == std::string::npos ? '$' + text + '$'
+                                  : fmt::format("${} \\cdot 10^{{{}}}$", text.substr(0, e),
+                                                std::stoi(text.substr(e + 1)));
+  std::string result;
+  for (const char c : text)
+    if (std::string_view("#$%&_{}").find(c) != std::string_view::npos)
+      result += {'\\', c};
+    else if (std::string_view("\\^~").find(c) != std::string_view::npos)
+      result += fmt::format("\\texttt{{\\symbol{{{}}}}}", static_cast<int>(c));
+    else
+      result += c;
+  return result;
+}
+
+} // namespace
+
+std::string aligned(const TextTable &table) {
+  std::vector<std::size_t> widths(table.front().size());
+  for (const auto &row : table)
+    for (std::size_t k = 0; k < row.size(); ++k)
+      widths[k] = std::max(widths[k], row[k].size());
+  std::string text;
+  for (const auto &row : table) {
+    std::string line;
+    for (std::size_t k = 0; k < row.size(); ++k)
+      line += fmt::format("{:<{}}", row[k], widths[k] + 2);
+    text +=
+        fmt::format("{}{}", text.empty() ? "" : "\n", line.erase(line.find_last_not_of(' ') + 1));
+  }
+  return text;
+}
+
+std::string latex_tabular(const TextTable &table) {
+  std::string text =
+      fmt::format("\\begin{{tabular}}{{{}}}\n\\hline\n", std::string(table.front().size(), 'r'));
+  for (const auto &row : table) {
+    for (std::size_t k = 0; k < row.size(); ++k)
+      text += (k == 0 ? "" : " & ") + latex_cell(row[k]);
+    text += &row == &table.front() || &row == &table.back() ? " \\\\\n\\hline\n" : " \\\\\n";
+  }
+  return text + "\\end{tabular}\n";
+}
+
+std::string csv_cell(std::string text) {
+  if (text.find_first_of("=+-@") == 0 && !is_plain_number(text))
+    text.insert(0, 1, '\'');
+  if (text.find_first_of(",;\"\r\n") == std::string::npos)
+    return text;
+  std::string quoted(csv_write(nullptr, 0, text.data(), text.size()), ' ');
+  csv_write(quoted.data(), quoted.size(), text.data(), text.size());
+  return quoted;
+}
+
+} // namespace rhoflow

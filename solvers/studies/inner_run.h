@@ -1,0 +1,52 @@
+#pragma once
+
+#include "solvers/io/parameter_file.h"
+#include "solvers/problem/observer.h"
+
+namespace rhoflow {
+
+/// Each is "Section/Key=value".
+using Assignments = std::vector<std::string>;
+
+inline std::string assignment(const Key &key, std::string_view value) {
+  return std::string(key.path).append("=").append(value);
+}
+
+inline ParameterFile with(ParameterFile file, const Assignments &assignments) {
+  for (const std::string &one : assignments)
+    file.override_with(one, "converge");
+  return file;
+}
+
+inline std::string first_line(const std::string &text) {
+  return text.substr(0, text.find('\n'));
+}
+
+/// Watches one run of a study: its progress goes to the screen, and its notes to the log alone.
+class InnerRunObserver : public Observer {
+public:
+  explicit InnerRunObserver(Observer &study) : study(study) {}
+
+  void progress(std::string_view task, double fraction) override { study.progress(task, fraction); }
+  void note(const std::string &line) override { study.detail("  " + line); }
+
+private:
+  Observer &study;
+};
+
+/// Returns why `action` failed, if it did, so that a study can go on with its other runs.
+template <class Action>
+std::optional<std::string> failure_of(const ParameterFile &file, const Action &action) {
+  try {
+    action();
+    return std::nullopt;
+  } catch (const InputError &error) {
+    return file.located(error);
+  } catch (const std::runtime_error &error) {
+    return error.what();
+  } catch (const std::bad_alloc &) {
+    return "out of memory";
+  }
+}
+
+} // namespace rhoflow

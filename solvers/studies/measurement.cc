@@ -1,0 +1,78 @@
+#include "solvers/studies/measurement.h"
+
+#include "solvers/studies/stopwatch.h"
+#include "solvers/studies/study.h"
+
+namespace rhoflow {
+namespace {
+
+class DensityCollector : public InnerRunObserver {
+public:
+  DensityCollector(Observer &study, const MeasurementTask &task, const std::vector<double> &times,
+                   Measurement &measurement)
+      : InnerRunObserver(study), task(task), picker(times, 4), measurement(measurement) {}
+
+  bool wants_densities() const override { return task.keeps_densities || !task.earlier.empty(); }
+  void density(double time, const DensityView &view) override {
+    const Stopwatch stopwatch;
+    if (picker.takes(time) && task.keeps_densities)
+      measurement.densities.push_back(DensitySample::of(time, view));
+    for (std::size_t run = 0; run < task.earlier.size(); ++run)
+      for (const DensitySample &sample : task.earlier[run].densities)
+        if (sample.time == time)
+          measurement.distances.push_back(
+              {run, time, distance_between(sample, view.at(sample.points))});
+    measurement.seconds -= stopwatch.seconds();
+  }
+
+private:
+  const MeasurementTask &task;
+  TimePicker picker;
+  Measurement &measurement;
+};
+
+/// Each quantity's last estimate, without the diagnostics, which have no limit to converge to.
+std::vector<Estimate> sampled_estimates(const std::vector<Estimate> &all) {
+  std::vector<Estimate> last;
+  for (Estimate estimate : all) {
+    const auto is_named = [&](std::string_view start) {
+      return estimate.quantity.starts_with(start);
+    };
+    if (std::ranges::any_of(
+            std::array{"r_hat", "effective_sample_size", "acceptance_rate", "step_size"}, is_named))
+      continue;
+    std::erase_if(last,
+                  [&](const Estimate &earlier) { return earlier.quantity == estimate.quantity; });
+    estimate.time = infinity;
+    last.push_back(estimate);
+  }
+  return last;
+}
+
+} // namespace
+
+Measurement measure(const ParameterFile &file, const MeasurementTask &task, Observer &study) {
+  using enum ConvergencePlan::Measured;
+  Measurement measurement;
+  const auto failure = failure_of(file, [&] {
+    const auto problem = read_study(file);
+    std::vector<double> times = problem->scene().output_times;
+    // The error at time 0 is only that of representing the start.
+    if (times.size() > 1)
+      std::erase(times, 0);
+    DensityCollector collector(study, task, times, measurement);
+    const Stopwatch stopwatch;
+    Results results =
+        task.measured == cross_check ? problem->cross_check(collector) : problem->solve(collector);
+    measurement.seconds += stopwatch.seconds();
+    std::erase_if(results.estimates, [](const Estimate &one) { return !std::isfinite(one.value); });
+    if (results.estimates.empty())
+      throw std::runtime_error(results.shortfall.value_or("it gave no results"));
+    measurement.estimates =
+        task.measured == sampler ? sampled_estimates(results.estimates) : results.estimates;
+    measurement.resolution = results.resolution;
+  });
+  return failure ? Measurement{.failure = failure} : std::move(measurement);
+}
+
+} // namespace rhoflow

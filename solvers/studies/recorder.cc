@@ -1,0 +1,127 @@
+#include "solvers/studies/recorder.h"
+
+#include "solvers/formula/simd.h"
+#include "solvers/io/text.h"
+#include "solvers/numerics/parallel.h"
+#include "solvers/studies/version.h"
+
+#include <fmt/core.h>
+
+namespace rhoflow {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Later output times may be added; anything else must be as it was.
+void require_same_problem(const ParameterFile &file, const fs::path &folder) {
+  const auto record = OutputFolder::earlier_file(folder, "parameters.prm");
+  if (!record && fs::exists(folder) && !fs::is_empty(folder))
+    throw InputError(fmt::format("{} holds no run to resume", folder.string()));
+  if (!record)
+    return;
+  const ParameterFile earlier(*record);
+  for (const Key &key : keys::all()) {
+    const std::string now = file.recorded_text(key);
+    const std::string before = earlier.recorded_text(key);
+    if (now != before && !(&key == &keys::output_times && now.starts_with(before + ",")))
+      throw InputError(key, fmt::format("cannot resume {}: this key was '{}' and is now '{}'",
+                                        folder.string(), before, now));
+  }
+}
+
+fs::path choose_folder(const ParameterFile &file, const RunOptions &options) {
+  const fs::path usual = fs::path("output") / file.source().stem();
+  fs::path path = options.folder.value_or(
+      options.overwrite || options.resume ? usual : OutputFolder::first_free(usual));
+  if (options.resume)
+    require_same_problem(file, path);
+  return path;
+}
+
+} // namespace
+
+Recorder::Recorder(const ParameterFile &file, Kinds kind, const RunOptions &options,
+                   Observer &screen)
+    : folder(choose_folder(file, options), options.overwrite || options.resume), screen(screen),
+      plotter(folder), report{file.source().stem().string(), {}, {}} {
+  report.parameters = file.record(kind);
+  report.version = version();
+  write("parameters.prm", report.parameters);
+  log = fmt::format("{}\n{} threads, {} doubles to a vector register, seed {}\n\n", version(),
+                    n_threads(), simd::n_lanes(), file.text(keys::seed));
+}
+
+void Recorder::note(const std::string &line) {
+  announce(line);
+  const std::scoped_lock lock(mutex);
+  report.notes.push_back(line);
+}
+
+void Recorder::detail(const std::string &line) {
+  const std::scoped_lock lock(mutex);
+  log += line + '\n';
+}
+
+void Recorder::timing(std::string_view phase, double seconds) {
+  const std::scoped_lock lock(mutex);
+  auto entry = std::ranges::find(timings, phase, &Timing::phase);
+  if (entry == timings.end())
+    entry = timings.insert(entry, {std::string(phase), 0});
+  entry->seconds += seconds;
+}
+
+void Recorder::describe(Description lines) {
+  announce(description_text(lines) + '\n');
+  report.description = std::move(lines);
+}
+
+void Recorder::announce(const std::string &line) {
+  detail(line);
+  screen.note(line);
+}
+
+void Recorder::write(const std::string &name, std::string_view text) {
+  write_text_file(folder.file(name), text);
+}
+
+void Recorder::finish(const Verdict &verdict, std::vector<ReportTable> tables,
+                      std::vector<Plot> plots) {
+  try {
+    const PhaseTimer timer(*this, "drawing plots");
+    report.figures = plotter.draw(std::move(plots));
+  } catch (const std::runtime_error &error) {
+    // The numbers are worth keeping even if their pictures cannot be drawn.
+    note(fmt::format("The report has no plots: {}.", error.what()));
+  }
+  {
+    const PhaseTimer timer(*this, "writing the report");
+    report.verdict = verdict;
+    report.tables = std::move(tables);
+    write("report.html", report_html(report));
+  }
+  timing("whole run, after reading", stopwatch.seconds());
+  log += fmt::format("\n{}\n\nSeconds by phase\n", verdict.line);
+  for (const auto &[phase, seconds] : timings)
+    log += fmt::format("  {:<32}{:.4f}\n", phase, seconds);
+  write("log.txt", log);
+  for (const fs::path &renamed : folder.commit())
+    screen.note(fmt::format("A file that rhoflow did not write was in the way; it is now {}",
+                            renamed.string()));
+}
+
+std::string description_text(const Description &description) {
+  TextTable rows;
+  for (const auto &[label, text] : description)
+    rows.push_back({label, text});
+  return aligned(rows);
+}
+
+std::string tables_text(std::span<const ReportTable> tables) {
+  std::string text;
+  for (const ReportTable &table : tables)
+    text += fmt::format("{}{}{}", text.empty() ? "" : "\n\n",
+                        table.title.empty() ? "" : table.title + '\n', aligned(table.cells));
+  return text;
+}
+
+} // namespace rhoflow
