@@ -35,7 +35,7 @@ add_subdirectory(solvers/modules)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS solvers/*.cc meshes/*.cc)
 list(FILTER sources EXCLUDE REGEX "/solvers/(cli|modules)/")
 add_library(rhoflow STATIC ${sources} $<TARGET_OBJECTS:element_tables>)
-target_include_directories(rhoflow PUBLIC ${PROJECT_SOURCE_DIR})
+target_include_directories(rhoflow PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 target_compile_definitions(rhoflow PUBLIC EIGEN_USE_BLAS)
 set_source_files_properties(solvers/studies/version.cc PROPERTIES
   COMPILE_DEFINITIONS "RHOFLOW_VERSION=\"${PROJECT_VERSION}\";DEAL_II_VERSION=\"${DEAL_II_VERSION}\";TRILINOS_VERSION=\"${DEAL_II_TRILINOS_VERSION}\"")
@@ -51,6 +51,8 @@ add_executable(rhoflow_program ${program_sources})
 set_target_properties(rhoflow_program PROPERTIES OUTPUT_NAME rhoflow)
 target_link_libraries(rhoflow_program PRIVATE rhoflow Boost::program_options)
 add_dependencies(rhoflow_program modules)
+
+include(solvers/package.cmake)
 
 if(RHOFLOW_TESTS)
   enable_testing()
