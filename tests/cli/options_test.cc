@@ -1,4 +1,5 @@
 #include "solvers/io/parameter_file.h"
+#include "solvers/studies/convergence_keys.h"
 #include "tests/support/files.h"
 
 #include <gtest/gtest.h>
