@@ -39,6 +39,7 @@ target_include_directories(rhoflow PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR
 target_compile_definitions(rhoflow PUBLIC EIGEN_USE_BLAS)
 set_source_files_properties(solvers/studies/version.cc PROPERTIES
   COMPILE_DEFINITIONS "RHOFLOW_VERSION=\"${PROJECT_VERSION}\";DEAL_II_VERSION=\"${DEAL_II_VERSION}\";TRILINOS_VERSION=\"${DEAL_II_TRILINOS_VERSION}\"")
+set_source_files_properties(solvers/io/checkpoint_file.cc PROPERTIES COMPILE_OPTIONS -Wno-restrict)
 target_link_libraries(rhoflow PUBLIC
   ${OPENBLAS_LIBRARY} ${CSV_LIBRARY} ${CMAKE_DL_LIBS}
   Boost::iostreams cereal::cereal fmt::fmt TBB::tbb Eigen3::Eigen nlohmann_json::nlohmann_json

@@ -1,13 +1,14 @@
 find_package(GTest REQUIRED)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
+list(FILTER support_sources EXCLUDE REGEX plain_advection)
 add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC rhoflow with_deal_ii)
 add_dependencies(test_support modules)
 set_source_files_properties(support/files.cc PROPERTIES COMPILE_DEFINITIONS
   "RHOFLOW_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";RHOFLOW_PROGRAM=\"${PROJECT_BINARY_DIR}/rhoflow\"")
 
-# One program for each folder, since loading deal.II takes longer than most tests.
+# One program for each folder.
 file(GLOB test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cc)
 list(TRANSFORM test_sources REPLACE "/.*" "" OUTPUT_VARIABLE folders)
 list(REMOVE_DUPLICATES folders)
@@ -31,3 +32,9 @@ endforeach()
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cc)
 add_library(fuzz_lint OBJECT EXCLUDE_FROM_ALL ${fuzz_sources})
 target_link_libraries(fuzz_lint PRIVATE test_support)
+
+# deal.II's MatrixFree is slow to compile, and only these need it.
+add_library(plain_advection OBJECT support/plain_advection.cc)
+target_link_libraries(plain_advection PRIVATE test_support)
+target_link_libraries(test_liouville PRIVATE plain_advection)
+target_link_libraries(benchmark_dg_stage PRIVATE plain_advection)

@@ -28,6 +28,8 @@ po::options_description visible_options() {
   add("threads", po::value<int>()->value_name("N"), "by default, one for each core");
   add("overwrite", "replace the files that rhoflow wrote in the output folder");
   add("resume", "finish the run in the output folder, if the problem is the same");
+  add("checkpoint-every", po::value<double>()->value_name("SECONDS"),
+      "how often to write a checkpoint; by default 10");
   add("quiet", "print only errors, and the verdict if it is bad");
   add("help,h", "print this text");
   add("version", "print the version");
@@ -106,6 +108,12 @@ CommandLine parse_command_line(int argc, const char *const *argv) {
     if (n < 1)
       throw InputError(fmt::format("--threads takes a number from 1 up, found {}", n));
     line.n_threads = n;
+  }
+  if (given.contains("checkpoint-every")) {
+    const double seconds = line.run.checkpoint_interval = given["checkpoint-every"].as<double>();
+    if (!(seconds >= 1e-3 && seconds <= 1e7))
+      throw InputError(
+          fmt::format("--checkpoint-every takes from 0.001 to 1e7 seconds, found {}", seconds));
   }
   line.run.overwrite = given.contains("overwrite");
   line.run.resume = given.contains("resume");

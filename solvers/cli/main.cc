@@ -1,11 +1,13 @@
 #include "solvers/cli/command_line.h"
 #include "solvers/cli/console.h"
+#include "solvers/cli/signals.h"
 #include "solvers/numerics/parallel.h"
 #include "solvers/studies/converge.h"
 #include "solvers/studies/run.h"
 #include "solvers/studies/version.h"
 
 #include <iostream>
+#include <thread>
 
 namespace rhoflow {
 namespace {
@@ -21,7 +23,7 @@ Outcome carry_out(const ParameterFile &file, const CommandLine &line, Observer &
 }
 
 ExitStatus run_and_report(const ParameterFile &file, const CommandLine &line) {
-  Console console(line.quiet);
+  Console console(line.quiet || !Team::current().is_leader());
   const Outcome outcome = carry_out(file, line, console);
   console.note('\n' + outcome.tables);
   console.note("\nWritten to " + outcome.folder.string());
@@ -31,7 +33,11 @@ ExitStatus run_and_report(const ParameterFile &file, const CommandLine &line) {
 }
 
 ExitStatus work_on_file(const CommandLine &line) {
-  set_n_threads(line.n_threads);
+  // Ranks on one machine share its cores.
+  const unsigned n_sharing = Team::current().n_on_this_machine;
+  set_n_threads(line.n_threads > 0 || n_sharing == 1
+                    ? line.n_threads
+                    : std::max(1U, std::thread::hardware_concurrency() / n_sharing));
   ParameterFile file(line.file);
   for (const std::string &assignment : line.assignments)
     file.override_with(assignment);
@@ -57,19 +63,36 @@ ExitStatus execute(const CommandLine &line) {
   return done;
 }
 
+/// Only the first rank to fail speaks, and it ends the others.
+ExitStatus fail(const Team &team, std::string_view message, ExitStatus status) {
+  while (!team.is_first_to_fail())
+    std::this_thread::sleep_for(std::chrono::hours(1));
+  std::cerr << "rhoflow: " + std::string(message) + '\n';
+  team.abort(status);
+  return status;
+}
+
+ExitStatus run_program(int argc, char **argv) {
+  auto team = std::make_unique<Team>();
+  try {
+    team = join_launched_ranks();
+    const Team::Scope scope(*team);
+    if (!team->is_leader())
+      std::cout.setstate(std::ios::failbit);
+    stop_gracefully_on_signals(*team, failure);
+    return execute(parse_command_line(argc, argv));
+  } catch (const InputError &error) {
+    return fail(*team, error.what(), bad_input);
+  } catch (const std::bad_alloc &) {
+    return fail(*team, "out of memory", failure);
+  } catch (const std::exception &error) {
+    return fail(*team, error.what(), failure);
+  }
+}
+
 } // namespace
 } // namespace rhoflow
 
 int main(int argc, char **argv) {
-  try {
-    return rhoflow::execute(rhoflow::parse_command_line(argc, argv));
-  } catch (const rhoflow::InputError &error) {
-    std::cerr << "rhoflow: " << error.what() << '\n';
-    return rhoflow::bad_input;
-  } catch (const std::bad_alloc &) {
-    std::cerr << "rhoflow: out of memory\n";
-  } catch (const std::exception &error) {
-    std::cerr << "rhoflow: " << error.what() << '\n';
-  }
-  return rhoflow::failure;
+  return rhoflow::run_program(argc, argv);
 }

@@ -1,5 +1,6 @@
 #include "solvers/covariance/backward_solve.h"
 
+#include "solvers/numerics/bookmark.h"
 #include "solvers/numerics/parallel.h"
 
 #include <Eigen/Eigenvalues>
@@ -46,21 +47,24 @@ Matrix own_noise(const LinearizedRun &run, const Vector &density, const Matrix &
                  [&](std::size_t k) { slopes.col(k) = run.space.derivative(block.col(k), axis); });
     sum += slopes.transpose() * (weights.asDiagonal() * slopes).eval();
   }
-  return sum;
+  return run.space.team->sums(std::move(sum));
 }
 
-/// Takes the block from step `last` back to step `first`, and gathers the leg's integrals.
-void walk_back(LinearizedRun &run, std::size_t first, std::size_t last, bool keeps_responses,
-               Matrix &block, Leg &leg, const std::function<void(double)> &after_step) {
+/// Takes the block back to step `first`, and gathers the leg's integrals, at the `n_left` steps
+/// from there on that are still to be done.
+void walk_back(LinearizedRun &run, std::size_t first, std::size_t last, std::size_t &n_left,
+               bool keeps_responses, Matrix &block, Leg &leg,
+               const std::function<void(double)> &after_step) {
   const MeanFieldProblem &problem = run.survey.model.problem;
   const auto times = std::span(run.trajectory.history.times).subspan(first, last - first + 1);
   const Vector time_weights = integration_weights(times);
   Matrix response(run.advection.modes.size(), block.cols());
   leg.impulse_times = path_times(run, times);
-  leg.impulses.assign(leg.impulse_times.size(), Matrix::Zero(response.rows(), response.cols()));
+  leg.impulses.resize(leg.impulse_times.size(), Matrix::Zero(response.rows(), response.cols()));
 
-  std::vector<DgLinearization> states{run.replay.at_step(last)};
-  for (std::size_t i = times.size(); i-- > 0;) {
+  std::vector<DgLinearization> states{run.replay.at_step(first + n_left - 1)};
+  while (n_left > 0) {
+    const std::size_t i = --n_left;
     if (problem.noise.temperature > 0 && problem.fluctuations.from_start)
       leg.noise += time_weights[i] * own_noise(run, states[0].density, block);
     const double length = i > 0 ? times[i] - times[i - 1] : 0;
@@ -69,7 +73,7 @@ void walk_back(LinearizedRun &run, std::size_t first, std::size_t last, bool kee
       states.push_back(run.replay.at_step(first + i - 1));
     }
     const auto half_step = i > 0 ? run.advection.half_step(length, true) : nullptr;
-    parallel_for(block.cols(), [&](std::size_t k) {
+    for_each_with(*run.space.team, block.cols(), [&](std::size_t k) {
       Vector test = block.col(k);
       const auto rate = [&](int n_half_steps, const Vector &at) {
         Vector own_response;
@@ -130,16 +134,16 @@ LinearizedRun::LinearizedRun(const DgDesign &design, const DgSolution &solution,
       batch_noise(*trajectory.modes, 2048 << std::clamp(level, 0, 8)), weights(space.weights()),
       start(as_vector(dg_start(survey.model, space))),
       replay(advection, trajectory.history, start,
-             std::max<std::size_t>(16, max_replayed_values / space.size())) {}
+             std::max<std::size_t>(16, max_replayed_values / space.mean_size())) {}
 
 std::size_t LinearizedRun::step_of(double time) const {
   return std::ranges::lower_bound(trajectory.history.times, time) -
          trajectory.history.times.begin();
 }
 
-Matrix compress(Matrix &block, const Vector &weights, double accuracy) {
+Matrix compress(Matrix &block, const Vector &weights, double accuracy, const Team &team) {
   const Matrix weighted = weights.asDiagonal() * block;
-  const Eigen::SelfAdjointEigenSolver<Matrix> gram(block.transpose() * weighted);
+  const Eigen::SelfAdjointEigenSolver<Matrix> gram(team.sums<Matrix>(block.transpose() * weighted));
   const Index rank = std::max<Index>(1, (gram.eigenvalues().array() > accuracy * accuracy).count());
   const Matrix directions = gram.eigenvectors().rightCols(rank);
   block = block * directions;
@@ -147,7 +151,8 @@ Matrix compress(Matrix &block, const Vector &weights, double accuracy) {
 }
 
 Pullback solve_backward(LinearizedRun &run, const Observed &observed, std::span<const double> times,
-                        bool keeps_responses, const std::function<void(double)> &after_step) {
+                        bool keeps_responses, const std::function<void(double)> &after_step,
+                        Bookmark *bookmark) {
   // What a dropped direction holds is spread over all the functions.
   const double accuracy = std::max(1e-7, 0.05 * run.survey.model.problem.fluctuations.tolerance *
                                              std::pow(0.7, run.level) *
@@ -155,25 +160,43 @@ Pullback solve_backward(LinearizedRun &run, const Observed &observed, std::span<
   const Matrix functions = observed.on(run.space);
   Pullback pullback{std::vector<Leg>(times.size()), Matrix(run.space.size(), 0)};
   Matrix &block = pullback.at_start;
-  for (std::size_t j = times.size(); j-- > 0;) {
-    const std::size_t first = j > 0 ? run.step_of(times[j - 1]) : 0;
-    const std::size_t last = run.step_of(times[j]);
+  const Team &team = *run.space.team;
+  const auto begin_leg = [&](double time) -> Leg {
     // Only the test functions near the mass matter from here on back.
-    const Vector presence = run.replay.at_step(last).density.cwiseAbs();
-    const Vector weights = run.weights.array() * (presence.array() + 1e-3 / run.weights.sum());
-    const Vector sizes = (functions.cwiseAbs2().transpose() * weights).cwiseSqrt().cwiseMax(1e-150);
+    const Vector presence = run.replay.at_step(run.step_of(time)).density.cwiseAbs();
+    const Vector weights =
+        run.weights.array() * (presence.array() + 1e-3 / team.sum(run.weights.sum()));
+    const Vector sizes =
+        team.sums<Vector>(functions.cwiseAbs2().transpose() * weights).cwiseSqrt().cwiseMax(1e-150);
     const Index n_later = block.cols();
     block.conservativeResize(Eigen::NoChange, n_later + functions.cols());
     block.rightCols(functions.cols()) = functions * sizes.cwiseInverse().asDiagonal();
-    const Matrix shares = compress(block, weights, accuracy);
-
+    const Matrix shares = compress(block, weights, accuracy, team);
     const Matrix zero = Matrix::Zero(block.cols(), block.cols());
-    Leg &leg =
-        pullback.legs[j] = {times[j], shares.rightCols(functions.cols()) * sizes.asDiagonal(),
-                            shares.leftCols(n_later), zero, zero};
-    if (last > first)
-      walk_back(run, first, last, keeps_responses, block, leg, after_step);
-    pullback.n_vector_steps += block.cols() * (last - first);
+    return {time, shares.rightCols(functions.cols()) * sizes.asDiagonal(), shares.leftCols(n_later),
+            zero, zero};
+  };
+
+  std::size_t j = times.size(); // The leg under way.
+  std::size_t n_left = 0;
+  if (bookmark)
+    bookmark->resume(j, n_left, pullback.legs, block, pullback.n_vector_steps);
+  const auto offer_state = [&](double time) {
+    after_step(time);
+    if (bookmark)
+      bookmark->offer(j, n_left, pullback.legs, block, pullback.n_vector_steps);
+  };
+  while (j > 0 || n_left > 0) {
+    j -= n_left == 0 ? 1 : 0;
+    const std::size_t first = j > 0 ? run.step_of(times[j - 1]) : 0;
+    const std::size_t last = run.step_of(times[j]);
+    if (n_left == 0) {
+      pullback.legs[j] = begin_leg(times[j]);
+      pullback.n_vector_steps += block.cols() * (last - first);
+      n_left = last > first ? last - first + 1 : 0;
+    }
+    if (n_left > 0)
+      walk_back(run, first, last, n_left, keeps_responses, block, pullback.legs[j], offer_state);
   }
   return pullback;
 }

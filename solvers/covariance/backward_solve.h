@@ -6,6 +6,8 @@
 
 namespace rhoflow {
 
+class Bookmark;
+
 /// The functions of z whose covariance is sought: the problem's averages, then c phi(x, y) for
 /// each of `inputs`.
 struct Observed {
@@ -50,6 +52,11 @@ struct Leg {
   std::vector<double> impulse_times = {};
   std::vector<Matrix> impulses = {};
   std::vector<Matrix> responses = {}; ///< At each step, earliest first, if asked for.
+
+  template <class Archive>
+  void serialize(Archive &archive) {
+    archive(end, observed, later, sgd, noise, impulse_times, impulses, responses);
+  }
 };
 
 struct Pullback {
@@ -59,10 +66,12 @@ struct Pullback {
 };
 
 Pullback solve_backward(LinearizedRun &run, const Observed &observed, std::span<const double> times,
-                        bool keeps_responses, const std::function<void(double)> &after_step);
+                        bool keeps_responses, const std::function<void(double)> &after_step,
+                        Bookmark *bookmark = nullptr);
 
 /// Replaces `block` by as few orthogonal combinations as keep each column to `accuracy` in the
 /// weighted norm, and returns the old columns as combinations of the new.
-Matrix compress(Matrix &block, const Vector &weights, double accuracy);
+Matrix compress(Matrix &block, const Vector &weights, double accuracy,
+                const Team &team = Team::alone());
 
 } // namespace rhoflow

@@ -4,17 +4,18 @@
 
 namespace rhoflow {
 
-Matrix start_covariance(const Fluctuations &fluctuations, Matrix values, const Vector &weights) {
+Matrix start_covariance(const Fluctuations &fluctuations, Matrix values, const Vector &weights,
+                        const Team &team) {
   if (!fluctuations.has_poisson_width)
-    values.rowwise() -= (weights.transpose() * values).eval();
+    values.rowwise() -= team.sums((weights.transpose() * values).eval());
   const Matrix weighted = weights.asDiagonal() * values;
-  const Matrix moments = values.transpose() * weighted;
+  const Matrix moments = team.sums<Matrix>(values.transpose() * weighted);
   return (moments + moments.transpose()) / 2;
 }
 
 std::vector<Covariances> covariances_on_mesh(const LinearizedRun &run, const Pullback &pullback) {
   Covariances block{start_covariance(run.survey.model.problem.fluctuations, pullback.at_start,
-                                     run.weights.cwiseProduct(run.start)),
+                                     run.weights.cwiseProduct(run.start), *run.space.team),
                     {}};
   block.sgd.setZero(block.start.rows(), block.start.cols());
   const auto seen_as = [&](const Matrix &combinations) -> Covariances {
@@ -38,8 +39,12 @@ std::vector<Matrix> covariances_along_paths(const LinearizedRun &run, const Obse
   const double accuracy =
       std::max(1e-9, 0.004 * model.problem.fluctuations.tolerance * std::pow(0.6, run.level));
   const PointField &field = run.survey.field(run.trajectory.modes, accuracy, n_points);
-  const WeightedPoints start = model.initial_points(
-      equally_weighted(Lattice(n_points, model.problem.dimension()).points(run.level)));
+  const Team &team = *run.space.team;
+  const WeightedPoints start =
+      own_share(model.initial_points(equally_weighted(
+                    Lattice(n_points, model.problem.dimension()).points(run.level))),
+                team);
+  n_points = start.weights.size();
   Tracers tracers(model, field, run.trajectory.history, start.points, accuracy);
   const Index c_axis = model.problem.n_unit_parameters();
 
@@ -47,7 +52,7 @@ std::vector<Matrix> covariances_along_paths(const LinearizedRun &run, const Obse
   Matrix integrals = Matrix::Zero(n_points, pullback.at_start.cols());
   for (const Leg &leg : pullback.legs) {
     for (std::size_t i = 0; i < leg.impulses.size(); ++i) {
-      if (!tracers.advance_to(leg.impulse_times[i]))
+      if (team.any(!tracers.advance_to(leg.impulse_times[i])))
         return all;
       const auto points = tracers.points();
       parallel_for(integrals.cols(), [&](std::size_t k) {
@@ -58,7 +63,7 @@ std::vector<Matrix> covariances_along_paths(const LinearizedRun &run, const Obse
     }
     all.push_back(start_covariance(model.problem.fluctuations,
                                    observed.at(tracers.points()) + integrals * leg.observed,
-                                   start.weights));
+                                   start.weights, team));
     integrals = integrals * leg.later;
   }
   return all;

@@ -8,6 +8,11 @@ namespace rhoflow {
 struct Covariances {
   Matrix start; ///< n Cov from the random start and the units' own noise, integrated on the mesh.
   Matrix sgd;   ///< Cov / theta from the batches.
+
+  template <class Archive>
+  void serialize(Archive &archive) {
+    archive(start, sgd);
+  }
 };
 
 /// One for each leg.
@@ -24,6 +29,7 @@ std::vector<Covariances> covariances_directly(LinearizedRun &run, const Observed
                                               std::span<const double> times);
 
 /// The second moments of the columns under these weights, centred unless the width is random.
-Matrix start_covariance(const Fluctuations &fluctuations, Matrix values, const Vector &weights);
+Matrix start_covariance(const Fluctuations &fluctuations, Matrix values, const Vector &weights,
+                        const Team &team);
 
 } // namespace rhoflow

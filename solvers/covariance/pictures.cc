@@ -260,6 +260,7 @@ void draw_covariance(const DgDesign &design, Results &results, Observer &observe
     --level;
   DgResolution resolution = design.resolution(4, level);
   resolution.is_linearized = true;
+  resolution.is_shared = false;
   if (design.work(resolution) > 20 * max_picture_work)
     return observer.note("The covariance is not pictured, as that would take too long.");
   const DgSolution solution =

@@ -2,6 +2,7 @@
 
 #include "solvers/covariance/covariances.h"
 #include "solvers/covariance/pictures.h"
+#include "solvers/numerics/bookmark.h"
 
 #include <fmt/core.h>
 
@@ -15,7 +16,6 @@ constexpr double max_hopeless_work = 2e10;
 constexpr double max_optional_work = 5e9;
 constexpr double max_block_values = 1e8;
 constexpr double max_direct_unknowns = 2500;
-constexpr double max_resolved_negative_mass = 0.02;
 
 /// Variances are compared within their kind: each average is one, and all the probes are another.
 class VarianceKinds {
@@ -163,6 +163,7 @@ private:
     chosen.margin = 0.01 + 0.01 * level;
     chosen.step_factor = std::pow(0.7, level);
     chosen.is_linearized = true;
+    chosen.is_shared = !is_direct;
     return chosen;
   }
 
@@ -172,7 +173,7 @@ private:
     const double n_vectors = problem.fluctuations.is_direct ? 10 * next.n_unknowns() : block_size;
     if (problem.fluctuations.is_direct
             ? next.n_unknowns() > max_direct_unknowns
-            : next.n_unknowns() * (block_size + observed.size()) > max_block_values)
+            : next.n_unknowns() * (block_size + observed.size()) > for_all_ranks(max_block_values))
       return {};
     const auto &surveyed = design.survey.trajectory.history.times;
     std::vector<std::size_t> open;
@@ -182,7 +183,7 @@ private:
           surveyed.size();
       const double work = design.work(next) * share * (2 + 3 * n_vectors);
       const double needed = excess(i, 0.01);
-      const double limit = level < 3 || needed < 6 ? max_work : max_hopeless_work;
+      const double limit = level < 3 || needed < 6 ? for_all_ranks(max_work) : max_hopeless_work;
       if ((needed > 1 && work <= limit) || (excess(i, 0) > 1 && work <= max_optional_work))
         open.push_back(i);
     }
@@ -201,6 +202,30 @@ private:
     return worst;
   }
 
+  struct Found {
+    std::vector<Covariances> on_mesh;
+    std::vector<Matrix> along_paths;
+  };
+
+  Found solve_level(LinearizedRun &run, std::span<const double> times, bool is_resolved,
+                    Bookmark &bookmark, const std::function<void(double)> &after_step) {
+    if (run.level == 0) {
+      const Vector squares =
+          observed.on(run.space).cwiseAbs2().transpose() * run.weights.cwiseProduct(run.start);
+      mean_squares = kinds.largest(run.space.team->sums(squares).asDiagonal()).cwiseMax(1e-250);
+    }
+    if (problem.fluctuations.is_direct)
+      return {covariances_directly(run, observed, times), {}};
+    const Pullback pullback = solve_backward(run, observed, times, false, after_step, &bookmark);
+    block_size = std::max(1.0, pullback.n_vector_steps / run.trajectory.history.times.size());
+    Found found{covariances_on_mesh(run, pullback), {}};
+    if (problem.fluctuations.from_start && problem.noise.temperature == 0 && !is_resolved)
+      found.along_paths = covariances_along_paths(run, observed, pullback,
+                                                  (problem.dimension() == 2 ? 49152 : 16384) *
+                                                      std::pow(1.4, std::min(run.level, 8)));
+    return found;
+  }
+
   void climb(int level, std::vector<std::size_t> open) {
     const Survey &survey = design.survey;
     const DgResolution current = resolution(level);
@@ -208,9 +233,9 @@ private:
     const std::string task = fmt::format("Variances with {:.0f} unknowns", current.n_unknowns());
     const double accuracy =
         std::max(1e-13, 1e-2 * problem.fluctuations.tolerance / (1 << level / 2 * 2));
-    const DgSolution solution =
-        solve_dg(design, current, survey.modes(accuracy), infinity, open.back() + 1,
-                 [&](double time) { observer.progress(task, 0.1 * time / end); });
+    const DgSolution solution = solve_dg(
+        design, current, survey.modes(accuracy), infinity, open.back() + 1,
+        [&](double time) { observer.progress(task, 0.1 * time / end); }, observer.journal());
     std::erase_if(open, [&](std::size_t i) { return i >= solution.trajectory.values.size(); });
     if (open.empty())
       return;
@@ -223,29 +248,18 @@ private:
                  max_resolved_negative_mass;
     };
 
-    LinearizedRun run(design, solution, level);
-    if (level == 0)
-      mean_squares = kinds
-                         .largest((observed.on(run.space).cwiseAbs2().transpose() *
-                                   run.weights.cwiseProduct(run.start))
-                                      .asDiagonal())
-                         .cwiseMax(1e-250);
-    std::vector<Covariances> on_mesh;
-    std::vector<Matrix> along_paths;
-    if (problem.fluctuations.is_direct)
-      on_mesh = covariances_directly(run, observed, times);
-    else {
-      const Pullback pullback = solve_backward(run, observed, times, false, [&](double time) {
-        observer.progress(task, 1 - 0.9 * time / end);
-      });
-      block_size = std::max(1.0, pullback.n_vector_steps / run.trajectory.history.times.size());
-      on_mesh = covariances_on_mesh(run, pullback);
-      if (problem.fluctuations.from_start && problem.noise.temperature == 0 &&
-          !is_resolved(open.back()))
-        along_paths = covariances_along_paths(run, observed, pullback,
-                                              (problem.dimension() == 2 ? 49152 : 16384) *
-                                                  std::pow(1.4, std::min(level, 8)));
+    Found found;
+    Bookmark bookmark(observer.journal(),
+                      fmt::format("variances {}, {}, {} lanes", level, current.description(),
+                                  solution.space->n_lanes),
+                      *solution.space->team);
+    if (!bookmark.recall(found.on_mesh, found.along_paths, block_size, mean_squares)) {
+      LinearizedRun run(design, solution, level);
+      found = solve_level(run, times, is_resolved(open.back()), bookmark,
+                          [&](double time) { observer.progress(task, 1 - 0.9 * time / end); });
+      bookmark.finish(found.on_mesh, found.along_paths, block_size, mean_squares);
     }
+    const auto &[on_mesh, along_paths] = found;
 
     double worst = 0;
     for (std::size_t k = 0; k < open.size(); ++k) {

@@ -15,7 +15,7 @@ void Arnoldi::confine(Vector &u) const {
 
 Vector Arnoldi::image(const Vector &u) const {
   Vector result = resolvent.solve(resolvent.shift * u);
-  if (!result.allFinite())
+  if (resolvent.generator.space->team->any(!result.allFinite()))
     throw Stalled("a linear system is singular");
   confine(result);
   return result;
@@ -23,16 +23,19 @@ Vector Arnoldi::image(const Vector &u) const {
 
 Vector Arnoldi::append(Vector u) {
   const Generator &generator = resolvent.generator;
-  generator.level.budget.spend(1.0 * u.size() * n_vectors);
+  const Space &space = *generator.space;
+  generator.level.budget.spend(1.0 * space.n_whole_nodes / space.team->size * n_vectors);
   const auto known = basis.leftCols(n_vectors);
   const double first_length = generator.norm(u);
   Vector coordinates = Vector::Zero(n_vectors + 1);
   // A second pass of Gram-Schmidt removes the round-off of the first.
   for (int pass = 0; pass < 2 && n_vectors > 0; ++pass) {
-    const Vector overlap = known.transpose() * generator.mass.cwiseProduct(u);
+    const Vector overlap = overlaps(space, known, generator.mass.cwiseProduct(u));
     u.noalias() -= known * overlap;
     coordinates.head(n_vectors) += overlap;
   }
+  // BLAS may round a node and its ghost differently.
+  space.update_ghosts(u.data());
   confine(u);
   const double length = generator.norm(u);
   if (length > 1e-13 * first_length) {
@@ -56,7 +59,9 @@ bool Arnoldi::extend() {
 }
 
 Vector Arnoldi::combine(const Vector &coordinates) const {
-  return basis.leftCols(coordinates.size()) * coordinates;
+  Vector u = basis.leftCols(coordinates.size()) * coordinates;
+  resolvent.generator.space->update_ghosts(u.data());
+  return u;
 }
 
 } // namespace rhoflow::conforming

@@ -50,6 +50,10 @@ double largest_size(std::span<const double> values) {
   return std::abs(std::ranges::max(values, {}, [](double x) { return std::abs(x); }));
 }
 
+double peak_of(const Space &space, std::span<const double> values) {
+  return space.team->max(largest_size(values));
+}
+
 } // namespace
 
 Assessment::Assessment(const Level &level)
@@ -68,8 +72,9 @@ std::vector<Vec> Assessment::smoothness_excess(const Generator &generator,
     square += space.weights[point] * values[point] * values[point];
     size += space.weights[point] * std::abs(values[point]);
   }
+  std::tie(square, size) = std::tuple_cat(space.team->sums(std::array{square, size}));
   const double width = std::pow(size * size / square, 1.0 / space.dim) / 3.5;
-  const double peak = largest_size(values);
+  const double peak = peak_of(space, values);
   std::vector<Vec> found(space.n_cells());
   for (std::size_t c = 0; c < space.n_cells() && square > 0; ++c) {
     const double volume = cell_integral(space, c, [](std::size_t) { return 1.0; });
@@ -130,7 +135,7 @@ void Assessment::add_negative_mass(const Space &space, const std::vector<double>
 void Assessment::add_leaks(const Space &space, const std::vector<double> &values, bool is_density,
                            const std::function<double(std::size_t, double)> &worth) {
   std::array<double, 6> found{};
-  const double round_off = 1e-15 * largest_size(values);
+  const double round_off = 1e-15 * peak_of(space, values);
   space.for_each_wall_face([&](std::size_t cell, unsigned face, int wall) {
     if (!is_truncation(wall))
       return;
@@ -151,7 +156,7 @@ void Assessment::add_leaks(const Space &space, const std::vector<double> &values
       found[truncated_side(wall)] += norm(area) * length * worth(point, signal) / tolerance;
     }
   });
-  std::ranges::transform(leak, found, leak.begin(),
+  std::ranges::transform(leak, space.team->sums(found), leak.begin(),
                          [](double a, double b) { return std::max(a, b); });
 }
 
@@ -164,15 +169,15 @@ void Assessment::keep_worst(const std::vector<Vec> &found, double weight) {
 void Assessment::add_density(const Generator &generator, const Vector &u,
                              const Interest &interest) {
   const Space &space = *generator.space;
-  level.budget.spend(20.0 * space.n_points());
+  level.budget.spend(20 * space.mean_n_points());
   const auto values = generator.unknown_at_points(u);
   const auto density = generator.density_at_points(u);
   const Tails tails = tails_of(space, values);
-  const double mass = generator.masses_of(u).head(space.n_nodes).lpNorm<1>();
+  const double mass = surviving(space, generator.masses_of(u));
   std::vector<Vec> found = smoothness_excess(generator, values, tails, interest.depth);
   for (Vec &cell_excess : found)
     cell_excess = std::min(mass, 1.0) * cell_excess;
-  const double allowed = Tolerance{tolerance}.allowed(0, largest_size(density) / mass);
+  const double allowed = Tolerance{tolerance}.allowed(0, peak_of(space, density) / mass);
   for (const auto &at : interest.probes)
     if (at)
       add_probe(generator, values, *at, allowed, found);
@@ -190,6 +195,7 @@ void Assessment::add_density(const Generator &generator, const Vector &u,
       size += term;
       square += term * std::abs(formula[point]);
     }
+    std::tie(square, size) = std::tuple_cat(space.team->sums(std::array{square, size}));
     const double own = std::max(size / mass, std::min(1e-4 * square / size, 1.0));
     scales.push_back(size > tolerance * square / size ? Tolerance{1}.allowed(size, own)
                                                       : std::max(size, 1.0));
@@ -210,7 +216,7 @@ void Assessment::add_mode(const Generator &generator, const Vector &shape, doubl
   keep_worst(smoothness_excess(generator, values, tails_of(space, values), depth), 3);
   if (!must_fit_box)
     return;
-  const double size = generator.mass.dot(shape.cwiseAbs());
+  const double size = total_size(space, generator.mass.cwiseProduct(shape));
   add_leaks(space, values, false, [&](std::size_t, double value) {
     return generator.is_symmetric() ? 5 * value * value : 30 * value / size;
   });
@@ -218,7 +224,21 @@ void Assessment::add_mode(const Generator &generator, const Vector &shape, doubl
 
 double Assessment::total_excess() const {
   const Vec sum = std::reduce(excess.begin(), excess.end());
-  return sum[0] + sum[1] + sum[2];
+  return level.space->team->sum(sum[0] + sum[1] + sum[2]);
+}
+
+std::vector<Vec> Assessment::whole_excess() const {
+  const Space &space = *level.space;
+  std::vector<Vec> whole(space.whole_mesh().cells.size());
+  for (unsigned d = 0; d < space.dim; ++d) {
+    std::vector<double> along(whole.size());
+    for (std::size_t c = 0; c < excess.size(); ++c)
+      along[space.cell_numbers[c]] = excess[c][d];
+    space.team->reduce(along, Team::Reduction::sum);
+    for (std::size_t c = 0; c < whole.size(); ++c)
+      whole[c][d] = along[c];
+  }
+  return whole;
 }
 
 double Assessment::total_leak() const {

@@ -26,6 +26,14 @@ public:
   double total_excess() const;
   double total_leak() const;
 
+  /// `excess` for the whole mesh.
+  std::vector<Vec> whole_excess() const;
+
+  template <class Archive>
+  void serialize(Archive &archive) {
+    archive(excess, leak, worst_negative_mass);
+  }
+
   /// Each cell's expected error along each reference axis, in tolerances.
   std::vector<Vec> excess;
   /// The error, in tolerances, from cutting the domain off at each side.

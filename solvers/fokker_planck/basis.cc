@@ -1,5 +1,6 @@
 #include "solvers/fokker_planck/basis.h"
 
+#include "solvers/formula/simd.h"
 #include "solvers/numerics/element_tables.h"
 
 #include <algorithm>
@@ -61,6 +62,10 @@ LineMatrix LineMatrix::transposed() const {
   return result;
 }
 
+std::vector<double> LobattoBasis::lattice_weights(unsigned dim) const {
+  return transform(std::vector(dim, LineMatrix{size(), 1, weights}), std::array{1.0});
+}
+
 LineMatrix LobattoBasis::values_at(std::span<const double> points) const {
   LineMatrix values{static_cast<unsigned>(points.size()), size(), {}};
   for (const double x : points) {
@@ -88,18 +93,24 @@ const LobattoBasis &lobatto_basis(unsigned degree) {
 
 std::vector<double> transform(std::span<const LineMatrix> matrices,
                               std::span<const double> values) {
-  // Each pass turns the fastest axis into the slowest, so after all of them the order is back.
+  // Each pass turns the slowest axis into the fastest, so after all of them the order is back.
   std::vector<double> from(values.begin(), values.end());
-  for (const LineMatrix &matrix : matrices) {
-    const std::size_t n_lines = from.size() / matrix.n_columns;
-    std::vector<double> to(n_lines * matrix.n_rows);
-    for (unsigned row = 0; row < matrix.n_rows; ++row)
-      for (unsigned column = 0; column < matrix.n_columns; ++column) {
-        const double factor = matrix(row, column);
-        for (std::size_t line = 0; line < n_lines; ++line)
-          to[row * n_lines + line] += factor * from[line * matrix.n_columns + column];
-      }
-    from = std::move(to);
+  std::vector<double> to;
+  for (auto matrix = matrices.rbegin(); matrix != matrices.rend(); ++matrix) {
+    const std::size_t n_lines = from.size() / matrix->n_columns;
+    to.resize(n_lines * matrix->n_rows);
+    from.resize(from.size() + simd::max_lanes);
+    simd::dispatch([&](auto lanes) {
+      for (std::size_t line = 0; line < n_lines; line += lanes)
+        for (unsigned row = 0; row < matrix->n_rows; ++row) {
+          simd::Pack<lanes> sum{};
+          for (unsigned column = 0; column < matrix->n_columns; ++column)
+            sum += (*matrix)(row, column) * simd::load<lanes>(&from[column * n_lines + line]);
+          for (std::size_t k = 0; k < lanes && line + k < n_lines; ++k)
+            to[(line + k) * matrix->n_rows + row] = sum[k];
+        }
+    });
+    from.swap(to);
   }
   return from;
 }

@@ -30,6 +30,8 @@ struct LobattoBasis {
   double stiffness = 0;   ///< The largest eigenvalue of -d²/dx² on one element.
 
   unsigned size() const { return degree + 1; }
+  /// The weights of the product rule, whose first axis runs fastest.
+  std::vector<double> lattice_weights(unsigned dim) const;
   /// From values at the nodes to values at `points`.
   LineMatrix values_at(std::span<const double> points) const;
 };

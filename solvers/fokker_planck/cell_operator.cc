@@ -3,8 +3,6 @@
 #include "solvers/formula/simd.h"
 #include "solvers/numerics/parallel.h"
 
-#include <boost/align/aligned_allocator.hpp>
-
 namespace rhoflow::conforming {
 namespace {
 
@@ -16,76 +14,6 @@ Pack load(const double *packs, std::size_t index) {
 }
 void store(double *packs, std::size_t index, const Pack &value) {
   simd::store(packs + lanes * index, value);
-}
-
-/// Applies an n × n matrix along one axis of a batch of cells.
-struct Sweep {
-  const double *matrix;
-  unsigned n_local;
-  unsigned stride;
-  const double *from;
-  double *to;
-  bool adds;
-};
-
-template <unsigned n>
-void run_sweep(const Sweep &any_sweep) {
-  simd::dispatch([&](auto) {
-    const Sweep sweep = any_sweep;
-    for (unsigned block = 0; block < sweep.n_local; block += n * sweep.stride)
-      for (unsigned first = block; first < block + sweep.stride; ++first) {
-        std::array<Pack, n> sums{};
-        for (unsigned k = 0; k < n; ++k) {
-          const Pack value = load(sweep.from, first + k * sweep.stride);
-#pragma GCC unroll 20
-          for (unsigned i = 0; i < n; ++i)
-            sums[i] += sweep.matrix[i * n + k] * value;
-        }
-#pragma GCC unroll 20
-        for (unsigned i = 0; i < n; ++i) {
-          const unsigned at = first + i * sweep.stride;
-          store(sweep.to, at, sweep.adds ? sums[i] + load(sweep.to, at) : sums[i]);
-        }
-      }
-  });
-}
-
-constexpr auto sweeps = []<unsigned... p>(std::integer_sequence<unsigned, p...>) {
-  return std::array{&run_sweep<p + 1>...};
-}(std::make_integer_sequence<unsigned, max_degree + 3>());
-
-/// Turns the slopes at each point into fluxes, and starts the result with the undifferentiated
-/// part of the form.
-template <unsigned dim>
-void form_fluxes(CellOperator::Shape shape, unsigned n_local, const double *coefficients,
-                 const double *values, double *slopes, double *result) {
-  const unsigned n_components = dim + (shape.is_orthogonal ? dim : dim * (dim + 1) / 2);
-  simd::dispatch([=](auto) {
-    for (unsigned q = 0; q < n_local; ++q) {
-      const double *const at = coefficients + std::size_t{q} * n_components * lanes;
-      const Pack value = load(values, q);
-      std::array<Pack, dim> slope;
-      std::array<Pack, dim> flux;
-      for (unsigned d = 0; d < dim; ++d) {
-        const Pack drift = load(at, d) * value;
-        slope[d] = load(slopes, d * n_local + q) + (shape.is_symmetric ? drift : Pack{});
-        flux[d] = load(at, dim + d) * slope[d] + (shape.is_symmetric ? Pack{} : drift);
-      }
-      if (!shape.is_orthogonal)
-        for (unsigned row = 1; row < dim; ++row)
-          for (unsigned column = 0; column < row; ++column) {
-            const Pack entry = load(at, 2 * dim + row + column - 1);
-            flux[row] += entry * slope[column];
-            flux[column] += entry * slope[row];
-          }
-      Pack sum{};
-      for (unsigned d = 0; d < dim; ++d) {
-        store(slopes, d * n_local + q, flux[d]);
-        sum += load(at, d) * flux[d];
-      }
-      store(result, q, shape.is_symmetric ? sum : Pack{});
-    }
-  });
 }
 
 } // namespace
@@ -107,6 +35,19 @@ BatchLayout::BatchLayout(const Space &space)
       else
         other_slots[next_place[node]++] = {node, slot(c, q)};
     }
+  for (const auto &other : other_slots)
+    if (std::ranges::binary_search(space.shared_nodes, other.first))
+      other_shared_slots.push_back(other);
+}
+
+void BatchLayout::assemble(const Space &space, double *slots, double *scratch) const {
+  for (const unsigned node : space.shared_nodes)
+    scratch[node] = slots[first_slot[node]];
+  for (const auto &[node, other] : other_shared_slots)
+    scratch[node] += std::exchange(slots[other], 0);
+  space.assemble(scratch);
+  for (const unsigned node : space.shared_nodes)
+    slots[first_slot[node]] = scratch[node];
 }
 
 double BatchLayout::gather(const double *slots, std::size_t node) const {
@@ -126,12 +67,20 @@ void BatchLayout::gather(const double *slots, std::size_t first_node,
 }
 
 CellOperator::CellOperator(std::shared_ptr<const Space> any_space,
-                           std::shared_ptr<const BatchLayout> any_layout, Shape shape)
-    : shape(shape), space(std::move(any_space)), layout(std::move(any_layout)),
-      n_components(shape.is_orthogonal ? 2 * space->dim : space->dim * (space->dim + 3) / 2),
-      transposed_derivative(space->basis->derivative.transposed()),
-      data(layout->n_slots() * n_components),
-      damping(shape.is_symmetric ? 0 : layout->n_slots() / space->basis->size() * space->dim) {}
+                           std::shared_ptr<const BatchLayout> any_layout, FormShape shape)
+    : shape(shape), kernel(*any_space->basis, any_space->dim), space(std::move(any_space)),
+      layout(std::move(any_layout)),
+      n_metric_entries(shape.is_orthogonal ? space->dim : space->dim * (space->dim + 1) / 2),
+      places(std::size_t{space->dim} * space->n_local), drifts(layout->n_slots() * space->dim),
+      metrics(layout->n_slots() / (shape.is_uniform ? space->n_local : 1) * n_metric_entries),
+      damping(shape.is_symmetric ? 0 : layout->n_slots() / space->basis->size() * space->dim) {
+  for (unsigned d = 0, place = 0; d < space->dim; ++d)
+    for (unsigned index = 0; index < space->n_lines(); ++index) {
+      const Line line = space->line(d, index);
+      for (unsigned i = 0; i < space->basis->size(); ++i)
+        places[d * space->n_local + line[i]] = place++;
+    }
+}
 
 std::size_t CellOperator::damping_index(std::size_t cell, unsigned axis, unsigned line) const {
   return ((cell / lanes * space->dim + axis) * space->n_lines() + line) * lanes + cell % lanes;
@@ -160,7 +109,7 @@ void CellOperator::apply_batch(std::size_t batch, const double *nodal_values,
   const unsigned dim = space->dim;
   const unsigned n_local = space->n_local;
   const std::size_t size = std::size_t{n_local} * lanes;
-  thread_local std::vector<double, boost::alignment::aligned_allocator<double, 64>> scratch;
+  thread_local AlignedValues scratch;
   scratch.resize(std::max(scratch.size(), (dim + 1) * size));
   double *const values = scratch.data();
   double *const slopes = values + size;
@@ -171,15 +120,9 @@ void CellOperator::apply_batch(std::size_t batch, const double *nodal_values,
   for (std::size_t i = 0; i < size && !trial_scale.empty(); ++i)
     values[i] *= trial_scale[batch * size + i];
 
-  const auto sweep = sweeps.at(space->basis->degree);
-  const unsigned n = space->basis->size();
-  for (unsigned d = 0, stride = 1; d < dim; ++d, stride *= n)
-    sweep({space->basis->derivative.entries.data(), n_local, stride, values, slopes + d * size,
-           false});
-  constexpr std::array fluxes{&form_fluxes<1>, &form_fluxes<2>, &form_fluxes<3>};
-  fluxes[dim - 1](shape, n_local, &data[batch * size * n_components], values, slopes, result);
-  for (unsigned d = 0, stride = 1; d < dim; ++d, stride *= n)
-    sweep({transposed_derivative.entries.data(), n_local, stride, slopes + d * size, result, true});
+  kernel.apply(shape, {&drifts[batch * size * dim],
+                       &metrics[batch * (shape.is_uniform ? lanes : size) * n_metric_entries],
+                       values, slopes, result});
   if (!damping.empty())
     damp_batch(batch, values, result);
 }
@@ -207,25 +150,58 @@ void CellOperator::damp_batch(std::size_t batch, const double *values, double *r
 
 void CellOperator::add_cell_matrix(std::size_t cell, std::span<double> matrix) const {
   const unsigned n_local = space->n_local;
-  const LobattoBasis &basis = *space->basis;
-  for (unsigned q = 0; q < n_local; ++q)
-    add_point_terms(cell, q, matrix);
-  for (unsigned d = 0; d < space->dim && !damping.empty(); ++d)
-    for (unsigned index = 0; index < space->n_lines(); ++index) {
-      const double strength = damping[damping_index(cell, d, index)];
-      const Line line = space->line(d, index);
-      for (unsigned j = 0; j < basis.size() && strength > 0; ++j)
-        for (unsigned i = 0; i < basis.size(); ++i)
-          matrix[line[j] * n_local + line[i]] +=
-              strength * basis.to_legendre(basis.degree, i) * basis.to_legendre(basis.degree, j);
-    }
+  for (unsigned d = 0; d < space->dim; ++d)
+    for (unsigned index = 0; index < space->n_lines(); ++index)
+      add_line_terms(cell, d, index, matrix);
+  for (unsigned q = 0; q < n_local && !shape.is_orthogonal; ++q)
+    add_cross_terms(cell, q, matrix);
   for (unsigned j = 0; j < n_local && !trial_scale.empty(); ++j)
     for (double &entry : matrix.subspan(j * n_local, n_local))
       entry *= trial_scale[layout->slot(cell, j)];
 }
 
-/// A slope at a point involves only the line through it, so each point adds a few outer products.
-void CellOperator::add_point_terms(std::size_t cell, unsigned local,
+/// The terms with both slopes along one axis couple only the points of a line.
+void CellOperator::add_line_terms(std::size_t cell, unsigned axis, unsigned line_index,
+                                  std::span<double> matrix) const {
+  constexpr unsigned room = simd::round_up(max_degree + 3, lanes);
+  const LobattoBasis &basis = *space->basis;
+  const unsigned n = basis.size();
+  const Line line = space->line(axis, line_index);
+  // For each point of the line and then the damping: what each function gives as test and as trial.
+  std::array<std::array<double, room>, room + 1> tests;
+  std::array<std::array<double, room>, room + 1> trials;
+  for (unsigned k = 0; k < n; ++k) {
+    const double drift = drifts[index(cell, line[k], axis, space->dim)];
+    const double metric = metric_at(cell, line[k], axis, axis);
+    tests[k].fill(0);
+    std::copy_n(&basis.derivative.entries[k * n], n, tests[k].begin());
+    tests[k][k] += shape.is_symmetric ? drift : 0;
+    for (unsigned j = 0; j < room; ++j)
+      trials[k][j] = metric * tests[k][j];
+    trials[k][k] += shape.is_symmetric ? 0 : drift;
+  }
+  const double strength = damping.empty() ? 0 : damping[damping_index(cell, axis, line_index)];
+  for (unsigned j = 0; j < room && strength > 0; ++j) {
+    tests[n][j] = j < n ? basis.to_legendre(basis.degree, j) : 0;
+    trials[n][j] = strength * tests[n][j];
+  }
+  const unsigned n_terms = strength > 0 ? n + 1 : n;
+  simd::dispatch([&](auto) {
+    for (unsigned j = 0; j < n; ++j)
+      for (unsigned first = 0; first < n; first += lanes) {
+        Pack sum{};
+        for (unsigned k = 0; k < n_terms; ++k)
+          sum += trials[k][j] * simd::load<lanes>(&tests[k][first]);
+        double *const column = &matrix[line[j] * space->n_local];
+        for (unsigned i = first; i < std::min(first + lanes, n); ++i)
+          column[line[i]] += sum[i - first];
+      }
+  });
+}
+
+/// A slope at a point involves only the line through it, so each pair of axes adds an outer
+/// product.
+void CellOperator::add_cross_terms(std::size_t cell, unsigned local,
                                    std::span<double> matrix) const {
   const unsigned n = space->basis->size();
   const auto place = lattice_place(local, n);
@@ -235,23 +211,18 @@ void CellOperator::add_point_terms(std::size_t cell, unsigned local,
     lines[d] = {local - place[d] * stride, stride};
     std::copy_n(&space->basis->derivative.entries[place[d] * n], n, slopes[d].begin());
     if (shape.is_symmetric)
-      slopes[d][place[d]] += data[index(cell, local, d)];
+      slopes[d][place[d]] += drifts[index(cell, local, d, space->dim)];
   }
-  for (unsigned test = 0; test < space->dim; ++test) {
-    const auto add_column = [&](unsigned column, double factor) {
-      double *const entries = &matrix[column * space->n_local];
-      for (unsigned i = 0; i < n; ++i)
-        entries[lines[test][i]] += factor * slopes[test][i];
-    };
-    if (!shape.is_symmetric)
-      add_column(local, data[index(cell, local, test)]);
-    for (unsigned trial = 0; trial < space->dim; ++trial)
-      if (trial == test || !shape.is_orthogonal) {
-        const double entry = data[index(cell, local, metric_component(test, trial))];
-        for (unsigned j = 0; j < n; ++j)
-          add_column(lines[trial][j], entry * slopes[trial][j]);
+  for (unsigned test = 0; test < space->dim; ++test)
+    for (unsigned trial = 0; trial < space->dim; ++trial) {
+      const double entry = metric_at(cell, local, test, trial);
+      for (unsigned j = 0; j < n && trial != test; ++j) {
+        double *const column = &matrix[lines[trial][j] * space->n_local];
+        const double factor = entry * slopes[trial][j];
+        for (unsigned i = 0; i < n; ++i)
+          column[lines[test][i]] += factor * slopes[test][i];
       }
-  }
+    }
 }
 
 } // namespace rhoflow::conforming

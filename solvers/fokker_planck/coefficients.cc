@@ -1,5 +1,7 @@
 #include "solvers/fokker_planck/coefficients.h"
 
+#include "solvers/fokker_planck/cell_operator.h"
+#include "solvers/numerics/parallel.h"
 #include "solvers/problem/input_error.h"
 
 #include <fmt/format.h>
@@ -158,15 +160,15 @@ void tame_cusps(std::vector<Samples> &velocity, const std::vector<Samples> &smoo
 } // namespace
 
 Coefficients::Coefficients(const Level &level, const Space &space, double time, Form form)
-    : dim(space.dim), diffusion(level.model.diffusion(space.points, time)) {
+    : dim(space.dim), temperature(level.model.problem.temperature),
+      diffusion(level.model.diffusion(space.points, time)) {
   const Model &model = level.model;
   const bool varies = !std::ranges::all_of(model.problem.diffusion, &Formula::is_constant);
   for (std::size_t point = 0; point < (varies ? space.n_points() : 1); ++point)
     require_semi_definite(*this, space, point);
-  const double temperature =
-      (form == Form::symmetric ? 2 : 1) * model.problem.temperature.value_or(0);
+  const double smoothing = (form == Form::symmetric ? 2 : 1) * temperature.value_or(0);
   try {
-    velocity = level.has_unfitted_interfaces ? smoothed_velocity(model, space, time, temperature)
+    velocity = level.has_unfitted_interfaces ? smoothed_velocity(model, space, time, smoothing)
                                              : model.velocity(space.points, time);
   } catch (const InputError &) {
     // The force is to blame if it fails by itself.
@@ -174,29 +176,18 @@ Coefficients::Coefficients(const Level &level, const Space &space, double time, 
     throw;
   }
   if (model.potential_has_roots)
-    tame_cusps(velocity, smoothed_velocity(model, space, time, temperature), space);
+    tame_cusps(velocity, smoothed_velocity(model, space, time, smoothing), space);
   if (model.diffusion_may_jump && level.has_unfitted_interfaces)
     throw InputError(keys::diffusion,
                      "the diffusion may jump only if the mesh can follow all interfaces, which it "
                      "cannot if they move in two or three dimensions, meet in one, or in three are "
                      "curved or cut curved cells");
-  if (model.diffusion_may_jump)
+  if (model.diffusion_may_jump && !space.team->is_alone()) {
+    const auto around = Coefficients(level, level.surroundings->space, time, form).jump_factors;
+    for (const std::size_t cell : level.surroundings->own_cells)
+      std::copy_n(&around[cell * space.n_local], space.n_local, std::back_inserter(jump_factors));
+  } else if (model.diffusion_may_jump)
     jump_factors = balance_jumps(*this, space);
-}
-
-Vec Coefficients::velocity_at(std::size_t point) const {
-  Vec result;
-  for (unsigned d = 0; d < dim; ++d)
-    result[d] = velocity[d][point];
-  return result;
-}
-
-Vec Coefficients::diffuse(std::size_t point, const Vec &direction) const {
-  Vec result;
-  for (unsigned i = 0; i < dim; ++i)
-    for (unsigned j = 0; j < dim; ++j)
-      result[i] += diffusion[i * dim + j][point] * direction[j];
-  return result;
 }
 
 double Coefficients::diffusion_trace(std::size_t point) const {
@@ -208,28 +199,34 @@ double Coefficients::diffusion_trace(std::size_t point) const {
 
 Columns gradient_at_points(const Space &space, std::span<const double> values) {
   Columns gradient(space.dim, std::vector<double>(space.n_points()));
-  const unsigned n = space.basis->size();
-  space.for_each_cell([&](std::size_t c) {
-    const double *const own = &values[c * space.n_local];
-    std::vector<Vec> slopes(space.n_local);
-    for (unsigned d = 0; d < space.dim; ++d)
-      for (unsigned index = 0; index < space.n_lines(); ++index) {
-        const Line line = space.line(d, index);
-        for (unsigned i = 0; i < n; ++i) {
-          double sum = 0;
-          for (unsigned k = 0; k < n; ++k)
-            sum += space.basis->derivative(i, k) * own[line[k]];
-          slopes[line[i]][d] = sum;
-        }
+  const BatchKernel kernel(*space.basis, space.dim);
+  const std::size_t n_local = space.n_local;
+  const auto differentiate = [&](std::size_t first_cell, double *batch) {
+    const std::size_t n_cells = std::min<std::size_t>(batch_lanes, space.n_cells() - first_cell);
+    for (std::size_t lane = 0; lane < n_cells; ++lane)
+      for (std::size_t q = 0; q < n_local; ++q)
+        batch[q * batch_lanes + lane] = values[(first_cell + lane) * n_local + q];
+    double *const slopes = batch + n_local * batch_lanes;
+    kernel.differentiate(batch, slopes);
+    for (std::size_t c = first_cell; c < first_cell + n_cells; ++c) {
+      const bool is_affine = space.is_affine(c);
+      Triad gradients = space.tangents(c, 0).dual();
+      for (std::size_t q = 0; q < n_local; ++q) {
+        if (!is_affine)
+          gradients = space.tangents(c, q).dual();
+        const auto slope = [&](unsigned d) {
+          return d < space.dim ? slopes[(d * n_local + q) * batch_lanes + c - first_cell] : 0;
+        };
+        const Vec physical = gradients.combine({slope(0), slope(1), slope(2)});
+        for (unsigned d = 0; d < space.dim; ++d)
+          gradient[d][c * n_local + q] = physical[d];
       }
-    Triad gradients;
-    for (unsigned q = 0; q < space.n_local; ++q) {
-      if (q == 0 || !space.is_affine(c))
-        gradients = space.tangents(c, q).dual();
-      const Vec physical = gradients.combine(slopes[q]);
-      for (unsigned d = 0; d < space.dim; ++d)
-        gradient[d][c * space.n_local + q] = physical[d];
     }
+  };
+  for_each_chunk(space.n_cells(), batch_lanes * (1 + 1024 / n_local), [&](const Chunk &chunk) {
+    AlignedValues batch((space.dim + 1) * n_local * batch_lanes);
+    for (std::size_t c = chunk.first; c < chunk.first + chunk.size; c += batch_lanes)
+      differentiate(c, batch.data());
   });
   return gradient;
 }

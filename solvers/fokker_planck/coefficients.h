@@ -17,12 +17,23 @@ struct Coefficients {
   /// Throws an `InputError` unless D is symmetric and positive semi-definite.
   Coefficients(const Level &level, const Space &space, double time, Form form);
 
-  Vec velocity_at(std::size_t point) const;
+  Vec velocity_at(std::size_t point) const {
+    return {velocity[0][point], dim > 1 ? velocity[1][point] : 0, dim > 2 ? velocity[2][point] : 0};
+  }
   /// D times a direction.
-  Vec diffuse(std::size_t point, const Vec &direction) const;
+  Vec diffuse(std::size_t point, const Vec &direction) const {
+    if (temperature)
+      return *temperature * direction;
+    Vec result;
+    for (unsigned i = 0; i < dim; ++i)
+      for (unsigned j = 0; j < dim; ++j)
+        result[i] += diffusion[i * dim + j][point] * direction[j];
+    return result;
+  }
   double diffusion_trace(std::size_t point) const;
 
   unsigned dim;
+  std::optional<double> temperature; ///< If D is that times the identity.
   std::vector<Samples> velocity;
   std::vector<Samples> diffusion;
   /// Where D jumps, (n·D n) ρ is continuous, so ρ is this factor times the node's unknown. Empty if

@@ -1,5 +1,6 @@
 #include "solvers/fokker_planck/condensation.h"
 
+#include "meshes/bisection.h"
 #include "solvers/formula/simd.h"
 #include "solvers/numerics/parallel.h"
 
@@ -7,73 +8,11 @@
 #include <f77blas.h>
 
 #include <numeric>
-#include <unordered_map>
 
 namespace rhoflow::conforming {
 namespace {
 
 using Front = Dissection::Front;
-
-/// Halves groups of cells where few faces are cut.
-class Bisector {
-public:
-  explicit Bisector(const Mesh &mesh) : neighbours(mesh.cells.size()), side(mesh.cells.size()) {
-    std::unordered_map<EntityKey, unsigned, EntityHash> first_cell;
-    for (unsigned c = 0; c < mesh.cells.size(); ++c) {
-      centres.push_back(mesh.map(mesh.cells[c], {0.5, 0.5, 0.5}).position);
-      for (unsigned face = 0; face < 2 * mesh.dim; ++face) {
-        const auto key = face_key(mesh.dim, mesh.cells[c], face);
-        if (const unsigned other = first_cell.try_emplace(key, c).first->second; other != c) {
-          neighbours[c].push_back(other);
-          neighbours[other].push_back(c);
-        }
-      }
-    }
-    const Triad grid_axes = mesh.map(mesh.cells[0], {0.5, 0.5, 0.5}).tangents.dual();
-    for (unsigned d = 0; d < mesh.dim; ++d) {
-      directions.push_back(grid_axes[d]);
-      if (std::ranges::count(grid_axes[d], 0.0) < 2)
-        directions.push_back(Vec::unit(d));
-    }
-  }
-
-  /// Reorders the cells, and returns how many of them form the first half.
-  std::size_t split(std::span<unsigned> cells) {
-    std::pair<double, std::size_t> best{infinity, 1};
-    std::vector<unsigned> order(cells.begin(), cells.end());
-    for (const Vec &direction : directions) {
-      std::ranges::sort(order, {}, [&](unsigned c) { return dot(direction, centres[c]); });
-      if (const auto cut = cheapest_cut(order); cut.first < best.first) {
-        best = cut;
-        std::ranges::copy(order, cells.begin());
-      }
-    }
-    return best.second;
-  }
-
-private:
-  std::vector<Vec> centres;
-  std::vector<Vec> directions;
-  std::vector<std::vector<unsigned>> neighbours;
-  std::vector<int> side; ///< 1 before the cut, -1 after it, 0 outside the group.
-
-  std::pair<double, std::size_t> cheapest_cut(const std::vector<unsigned> &order) {
-    for (const unsigned c : order)
-      side[c] = -1;
-    std::pair<double, std::size_t> best{infinity, 1};
-    int n_cut = 0;
-    for (std::size_t n = 1; n < order.size(); ++n) {
-      for (const unsigned other : neighbours[order[n - 1]])
-        n_cut -= side[other];
-      side[order[n - 1]] = 1;
-      if (5 * std::min(n, order.size() - n) >= order.size() - 1)
-        best = std::min(best, {(n_cut + 0.1) / (1.0 * n * (order.size() - n)), n});
-    }
-    for (const unsigned c : order)
-      side[c] = 0;
-    return best;
-  }
-};
 
 class FrontBuilder {
 public:
@@ -97,7 +36,7 @@ public:
       for (unsigned q = 0; q < space.n_local; ++q)
         parts[0].emplace_back(space.node_of[front.cell * space.n_local + q], 1);
     } else {
-      const std::size_t half = bisector.split(cells);
+      const std::size_t half = bisector.split(cells, {0.2, 0.8});
       for (const unsigned k : {0, 1}) {
         parts[k] = add_fronts(k == 0 ? cells.first(half) : cells.subspan(half));
         front.children.push_back(dissection.fronts.size() - 1);
@@ -243,6 +182,12 @@ Dissection::Dissection(const Space &space, std::span<const unsigned> kept) {
   std::vector<unsigned> cells(space.n_cells());
   std::iota(cells.begin(), cells.end(), 0);
   FrontBuilder(space, kept, *this).add_fronts(cells);
+  // The nodes between ranks are factored in a general sparse format, at several times the cost.
+  const double n_shared = space.shared_nodes.size();
+  n_operations =
+      space.team->max(n_operations + 2 * std::pow(n_shared, 3) + 4000 * n_shared * n_shared);
+  n_entries = space.team->max(fronts.back().n_entries + 8 * n_shared * n_shared);
+  n_fronts = space.team->max(fronts.size());
 }
 
 Condensation::Condensation(const Dissection &dissection, const CellMatrix &cell_matrix,

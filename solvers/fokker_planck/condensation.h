@@ -25,7 +25,10 @@ public:
   };
 
   std::vector<Front> fronts; ///< Children come before their parent.
-  double n_operations = 0;   ///< For an unsymmetric factorisation.
+  /// For an unsymmetric factorisation, on the rank that has the most.
+  double n_operations = 0;
+  double n_entries = 0;
+  double n_fronts = 0;
 };
 
 /// The factors of a sum of cell matrices and a diagonal.

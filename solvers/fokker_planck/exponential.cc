@@ -2,6 +2,7 @@
 
 #include "solvers/fokker_planck/arnoldi.h"
 #include "solvers/fokker_planck/small_dense.h"
+#include "solvers/formula/simd.h"
 
 #include <numeric>
 #include <ranges>
@@ -64,13 +65,13 @@ private:
   bool has_settled() const {
     if (generator.is_symmetric())
       return generator.norm(u - generator.ground) < 0.01 * accuracy;
-    return generator.masses_of(u).head(generator.n_nodes()).lpNorm<1>() < 1e-3 * accuracy;
+    return surviving(*generator.space, generator.masses_of(u)) < 1e-3 * accuracy;
   }
 
   /// Makes `state`, which is `elapsed` after now, the current one.
   void accept(double elapsed, const Vector &state) {
     u = state;
-    if (!(generator.masses_of(u).lpNorm<1>() < 1e4))
+    if (!(total_size(*generator.space, generator.masses_of(u)) < 1e4))
       throw Stalled("the discrete equation is unstable");
     now += elapsed;
     if (times[next] - now <= 1e-14 * now) {
@@ -92,7 +93,7 @@ private:
   bool polynomials_are_cheaper() const {
     if (generator.space->dim < 3 || resolvent || generator.level.coupled_step)
       return false;
-    const double work_per_term = 4.0 * generator.space->n_points();
+    const double work_per_term = 4.0 * generator.space->mean_n_points();
     const double n_terms = std::sqrt(20 * bound * (times[next] - now));
     const double work = polynomial_work + n_terms * work_per_term;
     return work < 1000 * work_per_term ||
@@ -139,16 +140,24 @@ private:
     const std::size_t n_terms = series.back().size();
     for (std::size_t k = 1; k < n_terms; ++k) {
       generator.apply(term, image, [&](std::size_t first, std::size_t size) {
-        auto newer = older.segment(first, size);
-        newer = 2 * term.segment(first, size) -
-                (k == 1 ? 2 : 4) / bound * image.segment(first, size) - newer;
-        for (std::size_t j = 0; j < series.size(); ++j)
-          if (k < series[j].size())
-            states[j].segment(first, size) += series[j][k] * newer;
+        simd::dispatch([&](auto) {
+          double *const newer = older.data() + first;
+          const double *const last = term.data() + first;
+          const double *const loss = image.data() + first;
+          const double factor = (k == 1 ? 2 : 4) / bound;
+          for (std::size_t i = 0; i < size; ++i)
+            newer[i] = 2 * last[i] - factor * loss[i] - newer[i];
+          for (std::size_t j = 0; j < series.size(); ++j) {
+            double *const sum = states[j].data() + first;
+            const double weight = k < series[j].size() ? series[j][k] : 0;
+            for (std::size_t i = 0, end = weight == 0 ? 0 : size; i < end; ++i)
+              sum[i] += weight * newer[i];
+          }
+        });
       });
       term.swap(older);
     }
-    polynomial_work += 4.0 * n_terms * generator.space->n_points();
+    polynomial_work += 4.0 * n_terms * generator.space->mean_n_points();
     return generator.norm(term) / generator.norm(u);
   }
 

@@ -9,20 +9,28 @@
 namespace rhoflow::conforming {
 namespace {
 
-/// The integral of |[n·J]| over the faces between regions.
-double current_jump(const Space &space, const Columns &current,
-                    const std::vector<unsigned> &regions) {
-  double total = 0;
-  for (const auto &sides : faces_between(space.mesh, regions)) {
-    std::map<unsigned, double> leaving;
+/// This rank's sides of the faces between regions.
+std::vector<CellFace> interface_faces(const Space &space, const std::vector<unsigned> &regions) {
+  const auto &numbers = space.cell_numbers;
+  std::vector<CellFace> own;
+  for (const SharedFace &sides : faces_between(space.whole_mesh(), regions))
     for (const auto &[cell, face] : sides)
-      for (const auto &[point, area] : space.face_points(cell, face))
-        for (unsigned d = 0; d < space.dim; ++d)
-          leaving[space.node_of[point]] += area[d] * current[d][point];
-    for (const auto &entry : leaving)
-      total += std::abs(entry.second);
-  }
-  return total;
+      if (const auto found = std::ranges::lower_bound(numbers, cell);
+          found != numbers.end() && *found == cell)
+        own.push_back({static_cast<std::size_t>(found - numbers.begin()), face});
+  return own;
+}
+
+/// The integral of |[n·J]| over those faces.
+double current_jump(const Space &space, const Columns &current,
+                    const std::vector<CellFace> &faces) {
+  Vector leaving = Vector::Zero(space.n_nodes);
+  for (const auto &[cell, face] : faces)
+    for (const auto &[point, area] : space.face_points(cell, face))
+      for (unsigned d = 0; d < space.dim; ++d)
+        leaving[space.node_of[point]] += area[d] * current[d][point];
+  space.assemble(leaving.data());
+  return total_size(space, leaving);
 }
 
 /// Turns values at a space's points into a frame on equally spaced ones.
@@ -85,7 +93,7 @@ void add_backward_fields(const Generator &generator, FrameBuilder &builder, Obse
   if (!(factorization_work(generator) < 3e10))
     return observer.note(
         "The committors are left out of the ParaView files: the mesh is too large.");
-  const Condensation adjoint = factorize(generator, 0, true);
+  const Factorization adjoint(generator, 0, true);
   const auto add = [&](std::string name, Vector values, const Vector &on_walls) {
     adjoint.solve({values.data(), generator.n_nodes()});
     std::vector<double> at_points;
@@ -112,6 +120,7 @@ public:
         generator->is_symmetric() != (form == Form::symmetric)) {
       generator.emplace(level, snapshot.dynamics_time, form);
       regions = region_numbers(model, *generator->space, generator->time);
+      interfaces = interface_faces(*generator->space, regions);
     }
     const Space &space = *generator->space;
     const Vector u = generator->state_with(snapshot.masses);
@@ -125,9 +134,9 @@ public:
                                                      return generator->density_factors(points);
                                                    }));
     const auto density = generator->density_at_points(u);
-    const double jump = current_jump(space, current, regions);
-    checks.table.rows.push_back(
-        {snapshot.time, std::abs(snapshot.masses.sum() - 1), negative_mass(space, density), jump});
+    const double jump = current_jump(space, current, interfaces);
+    checks.table.rows.push_back({snapshot.time, std::abs(total(space, snapshot.masses) - 1),
+                                 negative_mass(space, density), jump});
     checks.current_jump = std::max(checks.current_jump, snapshot.time > 0 ? jump : 0);
   }
 
@@ -138,6 +147,7 @@ private:
   Observer &observer;
   std::optional<Generator> generator;
   std::vector<unsigned> regions;
+  std::vector<CellFace> interfaces;
 
   void send_frame(const Snapshot &snapshot, const Vector &u, const Columns &current) {
     FrameBuilder builder(*generator->space, snapshot.time);
@@ -147,7 +157,11 @@ private:
       flow.components.push_back(builder.resample(component));
     const Samples potential = model.potential(builder.points(), generator->time)[0];
     builder.add("potential", [&](std::size_t point, std::size_t) { return potential[point]; });
-    builder.add("region", [&](std::size_t, std::size_t cell) { return regions[cell]; });
+    builder.add("region", [&](std::size_t, std::size_t cell) {
+      return regions[builder.space.cell_numbers[cell]];
+    });
+    if (const Team &team = *builder.space.team; !team.is_alone())
+      builder.add("rank", [&](std::size_t, std::size_t) { return team.rank; });
     if (&snapshot == &solution.snapshots.back()) {
       add_modes(builder);
       if (!model.is_closed() && !model.depends_on_time && model.wants_limit())

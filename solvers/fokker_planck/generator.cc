@@ -28,6 +28,13 @@ bool is_orthogonal(const Model &model, const Space &space) {
   return true;
 }
 
+FormShape shape_of(const Model &model, const Space &space, Form form) {
+  bool is_uniform = form == Form::symmetric && model.problem.temperature;
+  for (std::size_t c = 0; c < space.n_cells(); ++c)
+    is_uniform = is_uniform && space.is_affine(c);
+  return {form == Form::symmetric, is_orthogonal(model, space), is_uniform};
+}
+
 /// On a line, any flow is a gradient flow: the logarithm of its ground state is ∫ v / 2 D.
 std::vector<double> integrated_exponents(const Space &space, const Coefficients &coefficients) {
   const LobattoBasis &basis = *space.basis;
@@ -49,24 +56,35 @@ std::vector<double> integrated_exponents(const Space &space, const Coefficients 
 
 } // namespace
 
+Vector overlaps(const Space &space, const Eigen::Ref<const Eigen::MatrixXd> &columns,
+                const Vector &u) {
+  const Eigen::Index n_exits = u.size() - space.n_nodes;
+  Vector sums =
+      space.team->sums<Vector>(columns.topRows(space.n_owned).transpose() * u.head(space.n_owned));
+  for (Eigen::Index exit = u.size() - n_exits; exit < u.size(); ++exit)
+    sums += u[exit] * columns.row(exit).transpose();
+  return sums;
+}
+
 Generator::Generator(const Level &level, double time, Form form)
     : level(level), time(time), space(level.space_at(time)),
       coefficients(level, *space, time, form),
-      cells(space, level.layout, {form == Form::symmetric, is_orthogonal(level.model, *space)}),
+      cells(space, level.layout, shape_of(level.model, *space, form)),
       slots(level.layout->n_slots()) {
-  level.budget.spend(5000 + 40.0 * space->n_points());
+  level.budget.spend(5000 + 40 * space->mean_n_points());
   set_masses();
   set_walls();
   if (!coefficients.jump_factors.empty())
     cells.scale_trial_function(coefficients.jump_factors);
 
   std::vector<double> bounds(space->n_cells());
-  slots.setZero();
+
   const auto stagnant = is_symmetric() ? std::vector<double>() : stagnation();
   space->for_each_cell([&](std::size_t c) { bounds[c] = set_cell(c, stagnant); });
-  spectral_bound = std::ranges::max(bounds);
+  spectral_bound = space->team->max(std::ranges::max(bounds));
   diagonal = Vector::Zero(mass.size());
   level.layout->gather(slots.data(), 0, {diagonal.data(), n_nodes()});
+  space->assemble(diagonal.data());
   diagonal = (diagonal + outflow).cwiseQuotient(mass);
 }
 
@@ -75,8 +93,9 @@ void Generator::set_masses() {
   const auto &factors = coefficients.jump_factors;
   for (std::size_t point = 0; point < space->n_points(); ++point)
     mass[space->node_of[point]] += space->weights[point] * (factors.empty() ? 1 : factors[point]);
+  space->assemble(mass.data());
   // An exit counts in norms as if its mass were spread over part of the domain.
-  mass.tail(n_exits()).setConstant(0.1 * mass.sum());
+  mass.tail(n_exits()).setConstant(0.1 * total(*space, mass));
   unit_mass = mass;
   if (!is_symmetric())
     return;
@@ -87,9 +106,10 @@ void Generator::set_masses() {
   Eigen::ArrayXd exponent(n_nodes());
   for (std::size_t point = 0; point < space->n_points(); ++point)
     exponent[space->node_of[point]] = exponents[point];
-  ground_offset = exponent.maxCoeff();
+  ground_offset = space->team->max(exponent.maxCoeff());
   ground = Vector::Zero(mass.size());
   ground.head(n_nodes()) = (exponent - ground_offset).max(-250).exp();
+  space->update_ghosts(ground.data());
   const double length = norm(ground);
   ground /= length;
   ground_offset += std::log(length);
@@ -156,11 +176,14 @@ void Generator::set_walls() {
       }
     }
   });
-  inverse_mass = mass.cwiseInverse();
-  for (Drain &drain : fixed_drains) {
+  space->assemble(fixed_area.data());
+  space->assemble(outflow.data());
+  has_outflow = !outflow.isZero(0);
+  for (const unsigned node : space->shared_nodes)
+    is_fixed[node] = fixed_area[node] > 0;
+  inverse_mass = (fixed_area.array() > 0).select(0, mass.cwiseInverse());
+  for (Drain &drain : fixed_drains)
     drain.factor /= fixed_area[drain.node];
-    inverse_mass[drain.node] = 0;
-  }
 }
 
 std::vector<double> Generator::stagnation() const {
@@ -174,6 +197,8 @@ std::vector<double> Generator::stagnation() const {
         net[space->node_of[point]] += flow;
         arriving[space->node_of[point]] += std::max(flow, 0.0);
       }
+  space->assemble(net.data());
+  space->assemble(arriving.data());
   for (std::size_t node = 0; node < n_nodes(); ++node)
     net[node] = is_fixed[node] || net[node] - outflow[node] <= 1e-6 * arriving[node]
                     ? 0
@@ -188,34 +213,41 @@ double Generator::set_cell(std::size_t cell, const std::vector<double> &stagnati
   // Along each reference axis, in reference units.
   std::vector<Vec> speed(space->n_local);
   std::vector<Vec> diffusivity(space->n_local);
+  const bool is_constant = space->is_affine(cell) && level.model.problem.temperature;
   double bound = 0;
   Triad gradients;
+  Triad tensor;
+  double diffusion_rate = 0;
   for (unsigned q = 0; q < space->n_local; ++q) {
     const Triad &tangents = space->tangents(cell, q);
-    if (q == 0 || !space->is_affine(cell))
+    if (q == 0 || !is_constant) {
       gradients = tangents.dual();
+      diffusion_rate = 0;
+      for (unsigned d = 0; d < dim; ++d) {
+        tensor[d] = gradients.project(coefficients.diffuse(first + q, gradients[d]));
+        for (unsigned e = 0; e <= d; ++e)
+          diffusion_rate += (e == d ? 1 : 0.5) * std::abs(tensor[d][e]) * basis.stiffness;
+      }
+    }
     const double weight = space->weights[first + q];
     const Vec velocity = relative_velocity(first + q);
+    const double to_drift = -0.5 / coefficients.diffusion[0][first + q];
     speed[q] = gradients.project(velocity);
-    double rate = 0;
+    double rate = diffusion_rate;
     for (unsigned d = 0; d < dim; ++d) {
-      const Vec row = gradients.project(coefficients.diffuse(first + q, gradients[d]));
-      diffusivity[q][d] = row[d];
-      for (unsigned e = 0; e <= d; ++e)
-        if (e == d || !cells.shape.is_orthogonal) {
-          cells.metric(cell, q, d, e) = weight * row[e];
-          rate += (e == d ? 1 : 0.5) * std::abs(row[e]) * basis.stiffness;
-        }
-      double &drift = cells.drift(cell, q, d);
-      drift = is_symmetric()
-                  ? -dot(tangents[d], velocity) / (2 * coefficients.diffusion[0][first + q])
-                  : -weight * speed[q][d];
-      rate +=
-          std::abs(speed[q][d]) / basis.weights[0] + (is_symmetric() ? row[d] * drift * drift : 0);
+      diffusivity[q][d] = tensor[d][d];
+      for (unsigned e = cells.shape.is_orthogonal ? d : 0;
+           e <= d && (q == 0 || !cells.shape.is_uniform); ++e)
+        cells.metric(cell, q, d, e) =
+            tensor[d][e] *
+            (cells.shape.is_uniform ? weight / cells.kernel.reference_weights[0] : weight);
+      const double drift = cells.drift(cell, q, d) =
+          is_symmetric() ? to_drift * dot(tangents[d], velocity) : -weight * speed[q][d];
+      rate += std::abs(speed[q][d]) * basis.degree * (basis.degree + 1) +
+              (is_symmetric() ? tensor[d][d] * drift * drift : 0);
     }
     bound = std::max(bound, rate);
   }
-
   if (!is_symmetric())
     stabilize(cell, speed, diffusivity, stagnation);
   add_diagonal(cell, speed, diffusivity);
@@ -260,38 +292,45 @@ void Generator::add_diagonal(std::size_t cell, const std::vector<Vec> &speed,
                              const std::vector<Vec> &diffusivity) {
   const LobattoBasis &basis = *space->basis;
   const double *const weights = &space->weights[cell * space->n_local];
+  std::array<double, max_degree + 3> own_stiffness{};
+  for (unsigned i = 0; i < basis.size(); ++i)
+    for (unsigned k = 0; k < basis.size(); ++k)
+      own_stiffness[i] += std::pow(basis.derivative(k, i), 2) * basis.weights[k] / basis.weights[i];
   for (unsigned d = 0; d < space->dim; ++d)
     for (unsigned index = 0; index < space->n_lines(); ++index) {
       const Line line = space->line(d, index);
+      // What varies along a line has little say, beside the steep slopes near its ends.
       for (unsigned i = 0; i < basis.size(); ++i) {
         const unsigned q = line[i];
-        double sum =
-            weights[q] * std::abs(speed[q][d] * (is_symmetric() ? cells.drift(cell, q, d) / 2 : 1));
-        for (unsigned k = 0; k < basis.size(); ++k)
-          sum += basis.derivative(k, i) * basis.derivative(k, i) * weights[line[k]] *
-                 diffusivity[line[k]][d];
-        slots[level.layout->slot(cell, q)] += sum;
+        slots[level.layout->slot(cell, q)] +=
+            weights[q] *
+            (std::abs(speed[q][d] * (is_symmetric() ? cells.drift(cell, q, d) / 2 : 1)) +
+             own_stiffness[i] * std::max({diffusivity[q][d], diffusivity[line[i - (i > 0)]][d],
+                                          diffusivity[line[i + (i < basis.degree)]][d]}));
       }
     }
 }
 
 void Generator::apply(const Vector &u, Vector &result, const Epilogue &epilogue) const {
-  level.budget.spend(1000 + 4.0 * space->n_points());
+  level.budget.spend(1000 + 4 * space->mean_n_points());
   const BatchLayout &layout = *level.layout;
   cells.apply(u.data(), slots.data());
   result.resize(u.size());
+  layout.assemble(*space, slots.data(), result.data());
   auto exits = result.tail(n_exits());
   exits.setZero();
   for (const auto &[node, exit, share] : fixed_drains)
     exits[exit] += share * layout.gather(slots.data(), node);
   for (const auto &[node, exit, rate] : flowing_drains)
     exits[exit] -= rate * u[node];
+  if (n_exits() > 0)
+    space->team->reduce({exits.data(), n_exits()}, Team::Reduction::sum);
 
-  for_each_chunk(u.size(), 8192, [&](const Chunk &chunk) {
+  for_each_chunk(u.size(), 4096, [&](const Chunk &chunk) {
     const std::size_t n = std::min(chunk.size, n_nodes() - std::min(chunk.first, n_nodes()));
     layout.gather(slots.data(), chunk.first, {&result[chunk.first], n});
     const auto part = Eigen::seqN(chunk.first, chunk.size);
-    if (!flowing_drains.empty())
+    if (has_outflow)
       result(part) += outflow(part).cwiseProduct(u(part));
     result(part).array() *= inverse_mass(part).array();
     if (epilogue)
@@ -317,6 +356,7 @@ Vector Generator::exit_shares(unsigned exit) const {
   Vector shares = Vector::Zero(mass.size());
   for (const Drain &drain : fixed_drains)
     shares[drain.node] += drain.exit == exit ? drain.factor : 0;
+  space->assemble(shares.data());
   return shares;
 }
 
@@ -336,6 +376,7 @@ Vector Generator::exit_weights(unsigned exit) const {
       for (unsigned i = 0; i < n; ++i)
         weights[nodes[j]] -= shares[nodes[i]] * matrix[j * n + i];
   }
+  space->assemble(weights.data());
   return weights;
 }
 
@@ -344,18 +385,21 @@ Vector Generator::state_with(const Vector &masses) const {
 }
 
 void Generator::absorb(Vector &masses) const {
+  if (n_exits() == 0)
+    return;
+  Vector taken = Vector::Zero(n_exits());
   for (const auto &[node, exit, share] : fixed_drains)
-    masses[n_nodes() + exit] += share * masses[node];
-  for (const Drain &drain : fixed_drains)
-    masses[drain.node] = 0;
+    taken[exit] += share * masses[node];
+  masses.tail(n_exits()) += space->team->sums(std::move(taken));
+  masses = (inverse_mass.array() == 0).select(0, masses);
 }
 
 void Generator::remove_mass(Vector &u) const {
-  const double total = unit_mass.dot(u);
+  const double excess = mass_of(u);
   if (is_symmetric())
-    u -= total * ground;
-  else if (total != 0)
-    u -= total / unit_mass.dot(u.cwiseAbs()) * u.cwiseAbs();
+    u -= excess * ground;
+  else if (excess != 0)
+    u -= excess / total_size(*space, unit_mass.cwiseProduct(u)) * u.cwiseAbs();
 }
 
 std::vector<double> Generator::unknown_at_points(const Vector &u) const {
@@ -396,8 +440,9 @@ double Generator::pace(const Vector &u) const {
   double diffusivity = 0;
   Vec mean;
   double square = 0;
-  const Vec origin = space->position(0);
-  for (std::size_t point = 0; point < values.size(); point += 1 + values.size() / 4001) {
+  const Vec origin = space->mesh.patches[0].corners[0];
+  for (std::size_t point = 0; point < values.size();
+       point += 1 + static_cast<std::size_t>(space->mean_n_points()) / 4001) {
     const double share =
         space->weights[point] * std::abs(values[point] * (is_symmetric() ? values[point] : 1));
     const Vec x = space->position(point) - origin;
@@ -407,6 +452,9 @@ double Generator::pace(const Vector &u) const {
     mean += share * x;
     square += share * dot(x, x);
   }
+  const auto sums = space->team->sums(std::array{total, speed, diffusivity, square});
+  std::tie(total, speed, diffusivity, square) = std::tuple_cat(sums);
+  mean = space->team->sums(mean);
   const double variance = square / total - dot(mean, mean) / (total * total);
   const double rate = (diffusivity / variance + speed / std::sqrt(variance)) / (2 * total);
   return std::isnormal(rate) && rate > 0 ? std::min(rate, spectral_bound) : spectral_bound;

@@ -6,8 +6,29 @@
 
 namespace rhoflow::conforming {
 
-/// A value for each node, then one for each exit.
+/// A value for each node, then one for each exit. Every rank has all the exits.
 using Vector = Eigen::VectorXd;
+
+/// The sum over all ranks of an entry for each node, and then for each exit if there are more.
+template <class Entries>
+double total(const Space &space, const Entries &entries) {
+  return space.team->sum(entries.head(space.n_owned).sum()) +
+         entries.tail(entries.size() - space.n_nodes).sum();
+}
+
+template <class Entries>
+double total_size(const Space &space, const Entries &entries) {
+  return total(space, entries.cwiseAbs());
+}
+
+/// The mass that has not been absorbed, counting negative parts as positive.
+inline double surviving(const Space &space, const Vector &masses) {
+  return total_size(space, masses.head(space.n_nodes));
+}
+
+/// The products of `u` with each column, summed likewise.
+Vector overlaps(const Space &space, const Eigen::Ref<const Eigen::MatrixXd> &columns,
+                const Vector &u);
 
 /// The Fokker-Planck equation at one time, discrete in space: du/dt = -L u, where L is a diagonal
 /// mass matrix's inverse times a weak form A. What the exits have absorbed is part of the state u.
@@ -38,7 +59,10 @@ public:
   void absorb(Vector &masses) const;
   /// Makes the total mass of `u` zero, by changing it along the stationary state or by round-off.
   void remove_mass(Vector &u) const;
-  double inner(const Vector &a, const Vector &b) const { return a.dot(mass.cwiseProduct(b)); }
+  double inner(const Vector &a, const Vector &b) const {
+    return total(*space, mass.cwiseProduct(a).cwiseProduct(b));
+  }
+  double mass_of(const Vector &u) const { return total(*space, unit_mass.cwiseProduct(u)); }
   double norm(const Vector &u) const { return std::sqrt(inner(u, u)); }
 
   std::vector<double> unknown_at_points(const Vector &u) const;
@@ -73,8 +97,9 @@ private:
   CellOperator cells;
   std::vector<Drain> fixed_drains;
   std::vector<Drain> flowing_drains;
+  bool has_outflow = false;
   Vector inverse_mass; ///< Zero on fixed nodes.
-  mutable Vector slots;
+  mutable AlignedValues slots;
   double ground_offset = 0;
 
   std::vector<double> ground_exponents(const Columns &points) const;

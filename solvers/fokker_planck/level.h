@@ -27,6 +27,11 @@ public:
   double spent() const { return total; }
   double left() const { return limit - total; }
 
+  template <class Archive>
+  void serialize(Archive &archive) {
+    archive(total);
+  }
+
 private:
   double limit;
   double total = 0;
@@ -40,7 +45,8 @@ using NodeSolver = std::function<void(std::span<double> values)>;
 /// One discretisation of a model.
 class Level {
 public:
-  Level(const Model &model, Mesh mesh, unsigned degree, Budget &budget);
+  Level(const Model &model, Mesh mesh, unsigned degree, Budget &budget,
+        const Team &team = Team::alone());
 
   /// The space with its mesh where it is at `time`.
   std::shared_ptr<const Space> space_at(double time) const;
@@ -51,6 +57,13 @@ public:
   std::shared_ptr<const Space> space; ///< At time 0.
   std::shared_ptr<const BatchLayout> layout;
   std::optional<MeshMotion> motion;
+
+  /// This rank's cells with all that touch them, where a jump of the diffusion needs those.
+  struct Surroundings {
+    Space space;
+    std::vector<unsigned> own_cells;
+  };
+  std::optional<Surroundings> surroundings;
   /// Whether some interface of the dynamics runs through cells.
   bool has_unfitted_interfaces = false;
   bool has_unfitted_averages = false;

@@ -14,6 +14,15 @@ Eigen::Map<const ArrayXd> as_array(const std::vector<double> &values) {
   return {values.data(), static_cast<Eigen::Index>(values.size())};
 }
 
+double extent(const Space &space, unsigned axis) {
+  const auto [least, greatest] = std::ranges::minmax(space.points[axis]);
+  return space.team->max(greatest) - space.team->min(least);
+}
+
+double volume_of(const Space &space) {
+  return space.team->sum(as_array(space.weights).sum());
+}
+
 /// Whether the nodes' own quadrature suits a formula, given a mesh that fits its switches.
 bool is_piecewise_polynomial(const Formula &formula) {
   return std::ranges::all_of(Tape(formula).steps, [](const Tape::Step &step) {
@@ -86,7 +95,7 @@ double free_energy(const Generator &generator, const std::vector<double> &densit
                    ? entropy_at_wall(generator, c, density)
                    : terms.segment(c * space.n_local, space.n_local).sum();
   }
-  return energy + *model.problem.temperature * entropy;
+  return space.team->sum(energy + *model.problem.temperature * entropy);
 }
 
 void add_velocities(const Generator &generator, const Vector &u, const std::vector<double> &density,
@@ -95,17 +104,38 @@ void add_velocities(const Generator &generator, const Vector &u, const std::vect
   const Columns current = generator.current_at_points(u);
   const ArrayXd masses = as_array(space.weights) * as_array(density).abs();
   for (unsigned d = 0; d < space.dim; ++d) {
-    const auto [least, greatest] = std::ranges::minmax(space.points[d]);
+    const double width = extent(space, d);
     const ArrayXd flux = as_array(space.weights) * as_array(current[d]);
     // The current is a difference, so its scale is that of the two terms.
     double scale = flux.abs().sum();
     for (std::size_t point = 0; point < density.size(); ++point)
-      scale += masses[point] *
-               (std::abs(generator.coefficients.velocity[d][point]) +
-                generator.coefficients.diffusion[d * space.dim + d][point] / (greatest - least));
-    readings.push_back({"velocity_" + generator.level.model.problem.variables[d], 0, flux.sum(),
-                        scale / masses.sum()});
+      scale += masses[point] * (std::abs(generator.coefficients.velocity[d][point]) +
+                                generator.coefficients.diffusion[d * space.dim + d][point] / width);
+    const auto sums = space.team->sums(std::array{flux.sum(), scale, masses.sum()});
+    readings.push_back(
+        {"velocity_" + generator.level.model.problem.variables[d], 0, sums[0], sums[1] / sums[2]});
   }
+}
+
+std::vector<double> densities_at(std::span<const std::optional<Location>> locations,
+                                 const Generator &generator, const Vector &u) {
+  if (locations.empty())
+    return {};
+  const Space &space = *generator.space;
+  const auto unknown = generator.unknown_at_points(u);
+  std::vector<double> values(locations.size());
+  for (std::size_t k = 0; k < locations.size(); ++k)
+    if (const auto &at = locations[k]) {
+      const Vec x = space.mesh.map(space.mesh.cells[at->cell], at->reference).position;
+      Columns place;
+      for (unsigned d = 0; d < space.dim; ++d)
+        place.push_back({x[d]});
+      values[k] = generator.density_factors(place)[0] *
+                  (as_array(shape_values(space, at->reference)) *
+                   as_array(unknown).segment(at->cell * space.n_local, space.n_local))
+                      .sum();
+    }
+  return space.team->sums(std::move(values));
 }
 
 void add_exits(const Generator &generator, const Vector &u, double time,
@@ -127,13 +157,12 @@ void add_exits(const Generator &generator, const Vector &u, double time,
 const std::vector<std::optional<Location>> &Gauges::probes(const Space &space) {
   const auto &points = level.model.problem.observables.probes;
   if (probe_locations.size() != points.size() || level.motion) {
-    probe_locations.clear();
-    for (Point point : points) {
+    std::vector<Point> wrapped = points;
+    for (Point &point : wrapped)
       for (unsigned d = 0; d < space.dim; ++d)
         if (const Interval side = level.model.domain[d]; level.model.periodic[d])
           point[d] -= side.width() * std::floor((point[d] - side.lower) / side.width());
-      probe_locations.push_back(locate(space.mesh, point));
-    }
+    probe_locations = locate(space, wrapped);
   }
   return probe_locations;
 }
@@ -150,12 +179,11 @@ void Gauges::prepare(const Space &space, double peak) {
     std::vector<double> sizes(space.n_points());
     for (std::size_t point = 0; point < sizes.size(); ++point)
       sizes[point] = std::abs(average_values[k][point]);
-    const double typical = std::min(as_array(sizes).mean(), 1.0);
+    const double typical =
+        std::min(space.team->sum(as_array(sizes).mean()) / space.team->size, 1.0);
     LoadSettings settings{0.03 * level.accuracy * (typical > 0 ? typical : 1) / peak};
     for (unsigned d = 0; d < space.dim; ++d)
-      settings.feature_size[d] =
-          (as_array(space.points[d]).maxCoeff() - as_array(space.points[d]).minCoeff()) *
-          std::array{1e-6, 1e-2, 0.1}[space.dim - 1];
+      settings.feature_size[d] = extent(space, d) * std::array{1e-6, 1e-2, 0.1}[space.dim - 1];
     average_weights[k] = integrate_against_shapes(space, formula, keys::averages, settings);
   }
   is_prepared = !level.motion;
@@ -175,6 +203,9 @@ Reading Gauges::average(std::size_t k, const Space &space,
     moments[2] += std::abs(mass) * value * value;
     largest = std::max(largest, std::abs(value));
   }
+  sum = space.team->sum(sum);
+  moments = space.team->sums(moments);
+  largest = space.team->max(largest);
   // A rare event is measured against its own probability, unless that is lost in the tolerance.
   const double own = moments[1] / moments[0];
   const double typical = moments[1] > 0 ? moments[2] / moments[1] : largest;
@@ -187,32 +218,18 @@ std::vector<Reading> Gauges::read(const Generator &generator, const Vector &u, d
   const Model &model = level.model;
   const Space &space = *generator.space;
   const auto density = generator.density_at_points(u);
-  const double mass = (as_array(space.weights) * as_array(density)).sum();
-  const double peak = as_array(density).maxCoeff();
+  const double mass = space.team->sum((as_array(space.weights) * as_array(density)).sum());
+  const double peak = space.team->max(as_array(density).maxCoeff());
   if (!is_prepared)
-    prepare(space, peak > 0 ? peak / std::max(mass, 1e-9) : 1 / as_array(space.weights).sum());
+    prepare(space, peak > 0 ? peak / std::max(mass, 1e-9) : 1 / volume_of(space));
 
   std::vector<Reading> readings{{"mass", time, mass}};
   for (std::size_t k = 0; k < average_values.size(); ++k)
     readings.push_back(average(k, space, density));
   if (time > 0 || std::holds_alternative<Formula>(model.problem.start)) {
-    const auto unknown = generator.unknown_at_points(u);
-    const auto &locations = probes(space);
-    for (std::size_t k = 0; k < locations.size(); ++k) {
-      double value = 0;
-      if (const auto &at = locations[k]) {
-        const Vec x = space.mesh.map(space.mesh.cells[at->cell], at->reference).position;
-        Columns place;
-        for (unsigned d = 0; d < space.dim; ++d)
-          place.push_back({x[d]});
-        value = generator.density_factors(place)[0] *
-                (as_array(shape_values(space, at->reference)) *
-                 as_array(unknown).segment(at->cell * space.n_local, space.n_local))
-                    .sum();
-      }
-      readings.push_back({fmt::format("density_{}", k + 1), time, value,
-                          mass > 1e-9 ? peak / mass : 1 / as_array(space.weights).sum()});
-    }
+    const double scale = mass > 1e-9 ? peak / mass : 1 / volume_of(space);
+    for (std::size_t k = 0; const double value : densities_at(probes(space), generator, u))
+      readings.push_back({fmt::format("density_{}", ++k), time, value, scale});
     if (model.has_free_energy)
       readings.push_back(
           {"free_energy", time, free_energy(generator, density), *model.problem.temperature});
@@ -226,7 +243,7 @@ std::vector<Reading> Gauges::read(const Generator &generator, const Vector &u, d
 }
 
 double negative_mass(const Space &space, const std::vector<double> &density) {
-  return (as_array(space.weights) * (-as_array(density)).max(0)).sum();
+  return space.team->sum((as_array(space.weights) * (-as_array(density)).max(0)).sum());
 }
 
 } // namespace rhoflow::conforming

@@ -15,6 +15,11 @@ struct Reading {
   double allowed(const Tolerance &tolerance) const {
     return is_relative ? tolerance.value * std::abs(value) : tolerance.allowed(value, scale);
   }
+
+  template <class Archive>
+  void serialize(Archive &archive) {
+    archive(quantity, time, value, scale, is_relative);
+  }
 };
 
 /// Computes the reported quantities from states of one level.

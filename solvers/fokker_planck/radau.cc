@@ -31,6 +31,7 @@ void RadauStepper::factor(const Generators &generators, double size) {
 bool RadauStepper::solve_stages(const Generators &generators, const Vector &start, double size,
                                 Eigen::MatrixXd &stages) const {
   const Eigen::Index n_stages = stages.cols();
+  const Space &space = *level.space;
   const Eigen::MatrixXd lagging = tableau.matrix - tableau.triangular;
   Eigen::MatrixXd losses(stages.rows(), n_stages);
   const auto update_loss = [&](Eigen::Index i) {
@@ -52,10 +53,11 @@ bool RadauStepper::solve_stages(const Generators &generators, const Vector &star
       const Vector correction = resolvent.generator.masses_of(
           resolvent.solve_roughly(resolvent.shift * resolvent.generator.state_with(residual)));
       // An iterative solve leaves a little mass unaccounted for.
-      stages.col(i) += correction + (residual.sum() - correction.sum()) /
-                                        stages.col(i).lpNorm<1>() * stages.col(i).cwiseAbs();
+      stages.col(i) += correction + total(space, residual - correction) /
+                                        total_size(space, stages.col(i)) * stages.col(i).cwiseAbs();
+      space.update_ghosts(stages.col(i).data());
       update_loss(i);
-      change = std::max(change, correction.lpNorm<1>());
+      change = std::max(change, total_size(space, correction));
     }
     if (change < std::max(0.1 * level.accuracy, 3e-14))
       return true;
@@ -111,7 +113,7 @@ void RadauStepper::advance(Vector &masses, Interval span, const StageVisitor &vi
   if (step == 0)
     step = span.width() / 64;
   for (double now = span.lower; now < span.upper;) {
-    if (masses.head(level.space->n_nodes).lpNorm<1>() < 1e-3 * level.accuracy)
+    if (surviving(*level.space, masses) < 1e-3 * level.accuracy)
       return;
     const double n_left = std::ceil((span.upper - now) / std::min(step, longest) - 1e-6);
     const double size =

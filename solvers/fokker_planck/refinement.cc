@@ -116,8 +116,16 @@ private:
   Refined best;
   double best_worst = infinity;
 
+  /// A line, or a mesh of few cells, is solved whole on each rank.
+  static const Team &team_for(const Mesh &any_mesh) {
+    const Team &ranks = Team::current();
+    return any_mesh.dim > 1 && any_mesh.cells.size() >= 4UL * ranks.size ? ranks : Team::alone();
+  }
+
+  /// On one rank.
   double n_points(const Mesh &any_mesh, unsigned any_degree) const {
-    return 1.0 * any_mesh.cells.size() * integer_power(any_degree + 1, model.dim);
+    return 1.0 * any_mesh.cells.size() * integer_power(any_degree + 1, model.dim) /
+           team_for(any_mesh).size;
   }
 
   /// Whether there is room and time for a pair of solutions on this mesh.
@@ -133,15 +141,16 @@ private:
       throw MeshError(fmt::format("the mesh has {} cells, which at degree {} do not fit in memory",
                                   mesh.mesh().cells.size(), any_degree));
     const double work_before = budget.spent();
-    auto level = std::make_unique<Level>(model, mesh.mesh(), any_degree, budget);
+    auto level =
+        std::make_unique<Level>(model, mesh.mesh(), any_degree, budget, team_for(mesh.mesh()));
     level->accuracy = std::max(any_accuracy, 1e-14);
     describe_fit(*level);
-    auto solution = std::make_shared<Solution>(std::move(level), task);
+    auto solution = std::make_shared<Solution>(std::move(level), task, observer.journal());
     last_work = budget.spent() - work_before;
     last_n_points = n_points(mesh.mesh(), any_degree);
     observer.detail(fmt::format(
         "  {} cells, degree {}, {} unknowns: excess {:.2g}, leak {:.2g}, work {:.2g}",
-        mesh.mesh().cells.size(), any_degree, solution->level->space->n_nodes,
+        mesh.mesh().cells.size(), any_degree, solution->level->space->n_whole_nodes,
         solution->assessment.total_excess(), solution->assessment.total_leak(), last_work));
     return solution;
   }
@@ -199,7 +208,7 @@ private:
   bool adapt(const Solution &solution) {
     if (!fixed.cells.empty())
       return false;
-    std::vector<Vec> excess = solution.assessment.excess;
+    std::vector<Vec> excess = solution.assessment.whole_excess();
     // An error that the assessment cannot explain is blamed on all cells alike.
     const double total = calibration * solution.assessment.total_excess();
     const double blame = total < 3 ? 300.0 / excess.size() : 0;
@@ -261,10 +270,10 @@ private:
 
   std::string summary(const Solution &solution) const {
     const Space &space = *solution.level->space;
-    std::string text = fmt::format("{} cells of degree {}, {} unknowns, fitted to {} interfaces",
-                                   space.n_cells(), space.basis->degree, space.n_nodes,
-                                   mesh.interfaces().planes.size() +
-                                       (model.dim == 2 ? mesh.interfaces().curves.size() : 0));
+    std::string text = fmt::format(
+        "{} cells of degree {}, {} unknowns, fitted to {} interfaces",
+        space.whole_mesh().cells.size(), space.basis->degree, space.n_whole_nodes,
+        mesh.interfaces().planes.size() + (model.dim == 2 ? mesh.interfaces().curves.size() : 0));
     return solution.level->has_unfitted_interfaces ? text + "; others run through cells" : text;
   }
 

@@ -13,13 +13,13 @@ std::vector<unsigned> region_numbers(const Model &model, const Space &space, dou
       sides.push_back(
           Formula::apply(one.at_integers ? Operation::floor : Operation::sign, {one.function}));
   Columns centres(space.dim);
-  for (const Cell &cell : space.mesh.cells)
+  for (const Cell &cell : space.whole_mesh().cells)
     for (unsigned d = 0; d < space.dim; ++d)
       centres[d].push_back(space.mesh.map(cell, {0.5, 0.5, 0.5}).position[d]);
   const auto samples = Sampler(sides, keys::potential)(centres, time);
   std::map<std::vector<double>, unsigned> numbers;
   std::vector<unsigned> regions;
-  for (std::size_t c = 0; c < space.n_cells(); ++c) {
+  for (std::size_t c = 0; c < centres[0].size(); ++c) {
     std::vector<double> pattern;
     pattern.reserve(samples.size());
     for (const Samples &side : samples)

@@ -5,7 +5,7 @@
 
 namespace rhoflow::conforming {
 
-/// Numbers the smooth pieces of the dynamics from 1, and gives each cell's.
+/// Numbers the smooth pieces of the dynamics from 1, and gives that of each cell of the whole mesh.
 std::vector<unsigned> region_numbers(const Model &model, const Space &space, double time);
 
 struct CellFace {

@@ -8,17 +8,16 @@ namespace {
 constexpr double max_factor_bytes = 1e9;
 
 double n_factor_entries(const Generator &generator) {
-  return generator.level.dissection().fronts.back().n_entries *
-         (generator.is_symmetric() ? 0.6 : 1);
+  return generator.level.dissection().n_entries * (generator.is_symmetric() ? 0.6 : 1);
 }
 
 /// The Krylov method's work for a few dozen solves.
 double iterative_work(const Generator &generator, double shift) {
-  const double n_cells_across = std::cbrt(generator.space->n_cells());
+  const double n_cells_across = std::cbrt(generator.space->whole_mesh().cells.size());
   const double condition =
       std::min(generator.spectral_bound / shift,
                generator.space->basis->stiffness * n_cells_across * n_cells_across);
-  return 30 * 15 * std::sqrt(1 + condition) * 8 * generator.space->n_points();
+  return 30 * 15 * std::sqrt(1 + condition) * 8 * generator.space->mean_n_points();
 }
 
 } // namespace
@@ -28,10 +27,11 @@ double factorization_work(const Generator &generator) {
     return infinity;
   const Dissection &dissection = generator.level.dissection();
   return dissection.n_operations / (generator.is_symmetric() ? 80 : 40) +
-         8 * n_factor_entries(generator) + 1000.0 * dissection.fronts.size();
+         8 * n_factor_entries(generator) + 1000.0 * dissection.n_fronts;
 }
 
-Condensation factorize(const Generator &generator, double shift, bool transposed) {
+Factorization::Factorization(const Generator &generator, double shift, bool transposed)
+    : space(*generator.space) {
   generator.level.budget.spend(factorization_work(generator));
   Vector diagonal = shift * generator.mass + generator.outflow;
   for (std::size_t node = 0; node < generator.n_nodes(); ++node)
@@ -45,10 +45,47 @@ Condensation factorize(const Generator &generator, double shift, bool transposed
   };
   // Round-off can make a pivot negative when the shift is tiny.
   const bool is_definite = generator.is_symmetric() && shift > 1e-11 * generator.spectral_bound;
-  return {generator.level.dissection(),
-          cell_matrix,
-          {diagonal.data(), generator.n_nodes()},
-          is_definite};
+  const Dissection &dissection = generator.level.dissection();
+  own.emplace(dissection, cell_matrix, std::span(diagonal.data(), generator.n_nodes()),
+              is_definite);
+  if (space.team->is_alone())
+    return;
+
+  const Dissection::Front &root = dissection.fronts.back();
+  shared_nodes = std::span(root.nodes).subspan(root.n_eliminated);
+  const std::size_t n = shared_nodes.size();
+  std::vector<double> matrix(n * n);
+  std::vector<std::size_t> names(n);
+  for (std::size_t j = 0; j < n; ++j) {
+    for (std::size_t i = 0; i < n; ++i) {
+      const bool is_mirrored = is_definite && i < j;
+      matrix[j * n + i] =
+          own->last_front[(root.n_eliminated + (is_mirrored ? i : j)) * root.nodes.size() +
+                          root.n_eliminated + (is_mirrored ? j : i)];
+    }
+    const unsigned node = shared_nodes[j];
+    matrix[j * n + j] += node < space.n_owned ? diagonal[node] : 0;
+    names[j] = space.node_names[std::ranges::lower_bound(space.shared_nodes, node) -
+                                space.shared_nodes.begin()];
+  }
+  own->last_front = std::vector<double>();
+  if (!space.team->any(!std::ranges::all_of(matrix, [](double x) { return std::isfinite(x); })))
+    shared = space.team->factorize(names, matrix);
+}
+
+void Factorization::solve(std::span<double> values) const {
+  if (space.team->is_alone())
+    return own->solve(values);
+  if (!shared)
+    throw Stalled("a linear system is singular");
+  std::vector<double> work = own->condense(values);
+  std::vector<double> between(work.end() - shared_nodes.size(), work.end());
+  for (std::size_t k = 0; k < between.size(); ++k)
+    between[k] += shared_nodes[k] < space.n_owned ? values[shared_nodes[k]] : 0;
+  shared->solve(between);
+  for (std::size_t k = 0; k < between.size(); ++k)
+    values[shared_nodes[k]] = between[k];
+  own->expand(values, work);
 }
 
 Resolvent::Resolvent(const Generator &generator, double shift, Use use)
@@ -66,7 +103,7 @@ Resolvent::Resolvent(const Generator &generator, double shift, Use use)
     return;
   const double work = factorization_work(generator);
   if (work < infinity && (generator.space->dim < 3 || work < iterative_work(generator, shift)))
-    factors.emplace(factorize(generator, shift));
+    factors.emplace(generator, shift);
 }
 
 Vector Resolvent::solve_nodes(const Vector &r) const {
@@ -90,18 +127,23 @@ Vector Resolvent::solve_nodes(const Vector &r) const {
       (generator.mass.array() * (generator.diagonal.array() + std::abs(shift))).rsqrt();
   Vector trial = Vector::Zero(x.size());
   Vector image;
+  const Space &space = *generator.space;
+  const std::size_t n_owned = space.n_owned;
   const auto multiply = [&](std::span<const double> from, std::span<double> to) {
-    trial.head(n) = scale.head(n).cwiseProduct(Eigen::Map<const Vector>(from.data(), n));
+    trial.head(n_owned) =
+        scale.head(n_owned).cwiseProduct(Eigen::Map<const Vector>(from.data(), n_owned));
+    space.update_ghosts(trial.data());
     generator.apply(trial, image, [&](std::size_t first, std::size_t size) {
-      for (std::size_t i = first; i < std::min(first + size, n); ++i)
+      for (std::size_t i = first; i < std::min(first + size, n_owned); ++i)
         to[i] = scale[i] * generator.mass[i] * (image[i] + shift * trial[i]);
     });
   };
   x.array() *= scale.array();
-  if (!deal_ii_module().solve_iteratively(Team::alone(), multiply,
+  if (!deal_ii_module().solve_iteratively(*space.team, multiply,
                                           {generator.is_symmetric() && shift > 0, reduction},
-                                          {x.data(), n}))
+                                          {x.data(), n_owned}))
     throw Stalled("the iterative linear solver did not converge");
+  space.update_ghosts(x.data());
   return x.cwiseProduct(scale);
 }
 

@@ -4,6 +4,22 @@
 
 namespace rhoflow::conforming {
 
+/// The factors of A + shift · mass, or of its transpose. Each rank eliminates the nodes that are
+/// its alone, and Trilinos solves for the shared ones.
+class Factorization {
+public:
+  Factorization(const Generator &generator, double shift, bool transposed = false);
+
+  /// Overwrites a right-hand side, with a value for each node, by the solution.
+  void solve(std::span<double> values) const;
+
+private:
+  const Space &space;
+  std::span<const unsigned> shared_nodes;
+  std::optional<Condensation> own;
+  std::unique_ptr<SharedFactors> shared;
+};
+
 /// Solves (shift + L) x = r: directly where the factors fit, and else by a Krylov method whose
 /// memory grows only with the unknowns.
 class Resolvent {
@@ -26,7 +42,7 @@ public:
 
 private:
   double reduction; ///< Of the residual, by an iterative solve.
-  std::optional<Condensation> factors;
+  std::optional<Factorization> factors;
   NodeSolver coupled;
   mutable int n_needless_refinements = 0;
 
@@ -37,8 +53,5 @@ private:
 /// The work of one factorisation, in the units of a `Budget`. Infinite if the factors are too
 /// large.
 double factorization_work(const Generator &generator);
-
-/// The factors of A + shift · mass, or of its transpose.
-Condensation factorize(const Generator &generator, double shift, bool transposed = false);
 
 } // namespace rhoflow::conforming

@@ -72,12 +72,11 @@ EigenPairs eigen_pairs(const MatrixXd &matrix, bool is_symmetric) {
   return {solver.eigenvalues(), solver.eigenvectors()};
 }
 
-VectorXd least_squares(const MatrixXd &matrix, const VectorXd &target) {
-  const VectorXd scale = matrix.colwise().norm().cwiseMax(1e-300).cwiseInverse();
-  const MatrixXd scaled = matrix * scale.asDiagonal();
-  MatrixXd gram = scaled.transpose() * scaled;
-  gram.diagonal().array() += 1e-13;
-  return scale.cwiseProduct(gram.partialPivLu().solve(scaled.transpose() * target));
+VectorXd least_squares(const MatrixXd &gram, const VectorXd &products) {
+  const VectorXd scale = gram.diagonal().cwiseMax(1e-300).cwiseSqrt().cwiseInverse();
+  MatrixXd scaled = scale.asDiagonal() * gram * scale.asDiagonal();
+  scaled.diagonal().array() += 1e-13;
+  return scale.cwiseProduct(scaled.partialPivLu().solve(VectorXd(scale.cwiseProduct(products))));
 }
 
 ProjectedFlow::ProjectedFlow(MatrixXd projection, double shift, bool is_symmetric)

@@ -24,7 +24,9 @@ struct EigenPairs {
 
 /// Empty if the iteration fails.
 EigenPairs eigen_pairs(const Eigen::MatrixXd &matrix, bool is_symmetric);
-Eigen::VectorXd least_squares(const Eigen::MatrixXd &matrix, const Eigen::VectorXd &target);
+/// Solves the normal equations, from the products of some columns with each other and with a
+/// target.
+Eigen::VectorXd least_squares(const Eigen::MatrixXd &gram, const Eigen::VectorXd &products);
 
 /// With B = shift / (shift + L) projected to the matrix H on a Krylov space of (B - 1) u, gives
 /// the coordinates of (exp(-t L) - 1) u, per unit length of (B - 1) u.

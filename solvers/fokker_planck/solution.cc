@@ -2,6 +2,7 @@
 
 #include "solvers/fokker_planck/exponential.h"
 #include "solvers/fokker_planck/timeline.h"
+#include "solvers/numerics/bookmark.h"
 
 #include <fmt/core.h>
 
@@ -11,14 +12,15 @@ namespace {
 /// The limit of `u` in a closed system, by inverse iteration on residuals in flux form. Also
 /// estimates the time that it takes to get there.
 std::pair<Vector, double> stationary_state(const Generator &generator, const Vector &start) {
-  const Resolvent resolvent(generator,
-                            1e-12 * generator.diagonal.head(generator.n_nodes()).minCoeff());
+  const Space &space = *generator.space;
+  const Resolvent resolvent(
+      generator, 1e-12 * space.team->min(generator.diagonal.head(space.n_nodes).minCoeff()));
   Vector u = start;
   double last_change = infinity;
   for (int iteration = 0;; ++iteration) {
     Vector next = u - resolvent.solve_roughly(generator * u);
-    next /= generator.unit_mass.dot(next);
-    const double change = generator.masses_of(next - u).lpNorm<1>();
+    next /= generator.mass_of(next);
+    const double change = total_size(space, generator.masses_of(next - u));
     u = next;
     if (!std::isfinite(change))
       throw Stalled("a linear system is singular");
@@ -33,13 +35,13 @@ std::pair<Vector, double> stationary_state(const Generator &generator, const Vec
   }
   // The response to shifting mass across the domain is dominated by the slowest mode.
   Vector tilt = Vector::Zero(u.size());
-  const Space &space = *generator.space;
   for (std::size_t point = 0; point < space.n_points(); ++point)
     tilt[space.node_of[point]] =
         u[space.node_of[point]] * dot(space.position(point), {1, 0.73, 0.41});
-  tilt -= generator.unit_mass.dot(tilt) * u;
+  space.update_ghosts(tilt.data());
+  tilt -= generator.mass_of(tilt) * u;
   Vector response = resolvent.solve_roughly(tilt);
-  response -= generator.unit_mass.dot(response) * u;
+  response -= generator.mass_of(response) * u;
   return {u, generator.norm(response) / generator.norm(tilt)};
 }
 
@@ -77,9 +79,10 @@ private:
 
   void keep(Snapshot snapshot) {
     solution.worst_mass_defect =
-        std::max(solution.worst_mass_defect, std::abs(snapshot.masses.sum() - 1));
+        std::max(solution.worst_mass_defect, std::abs(total(*level.space, snapshot.masses) - 1));
     const std::size_t n_times = model.problem.output_times.size();
-    const std::size_t room = std::clamp<std::size_t>(2e7 / snapshot.masses.size(), 4, 200);
+    const std::size_t room =
+        std::clamp<std::size_t>(for_all_ranks(2e7) / level.space->n_whole_nodes, 4, 200);
     if ((n_times - ++n_outputs) % (1 + (n_times - 1) / room) == 0)
       solution.snapshots.push_back(std::move(snapshot));
   }
@@ -93,7 +96,7 @@ private:
     // By duality, the point that the mass starts from is a probe of the backward equation.
     if (const auto *point = std::get_if<Point>(&model.problem.start);
         point && time == model.first_time())
-      probes.push_back(locate(generator.space->mesh, *point));
+      probes.push_back(locate(*generator.space, {point, 1})[0]);
     solution.assessment.add_density(generator, u,
                                     {depth(generator, u, slow_time), 1, probes, true});
   }
@@ -105,7 +108,9 @@ private:
     const Vector u = task.start.state(flow);
     solution.form = form;
     masses = flow.masses_of(u);
-    return !flow.is_symmetric() || flow.ground.maxCoeff() * flow.mass.dot(u.cwiseAbs()) < 1000;
+    return !flow.is_symmetric() || flow.space->team->max(flow.ground.maxCoeff()) *
+                                           total_size(*flow.space, flow.mass.cwiseProduct(u)) <
+                                       1000;
   }
 
   void run_autonomous() {
@@ -155,7 +160,7 @@ private:
     Vector previous = masses;
     apply_exponential(flow, flow.state_with(masses), times, [&](std::size_t k, const Vector &u) {
       const Vector now = flow.masses_of(u);
-      const bool is_changing = (now - previous).lpNorm<1>() > level.accuracy * 30;
+      const bool is_changing = total_size(*level.space, now - previous) > level.accuracy * 30;
       previous = now;
       const double slow_time = is_changing ? times[k] : 0;
       if (k == 0)
@@ -185,14 +190,14 @@ private:
   void report_exits(const Generator &flow, const Vector &early) {
     const Resolvent inverse(flow, 0);
     const Vector integral = flow.masses_of(inverse.solve(flow.state_with(masses)));
-    const double mean_time = integral.head(flow.n_nodes()).sum();
+    const double mean_time = total(*level.space, integral.head(flow.n_nodes()));
     if (!std::isfinite(mean_time))
       throw Stalled("some mass never reaches an absorbing wall");
     report_absorbed(flow, integral, mean_time);
     // That integral is singular at a point start, where the mesh need not resolve it.
     Vector occupation = inverse.solve(early);
     occupation.tail(flow.n_exits()).setZero();
-    occupation /= flow.masses_of(occupation).lpNorm<1>();
+    occupation /= total_size(*level.space, flow.masses_of(occupation));
     solution.assessment.add_density(flow, occupation,
                                     {depth(flow, occupation, std::abs(mean_time))});
   }
@@ -206,7 +211,7 @@ private:
     RadauStepper::StageVisitor count_survivors;
     if (model.wants_limit() && !model.is_closed())
       count_survivors = [&](const Generator &flow, const Vector &u, double weight) {
-        mean_time += weight * flow.masses_of(u).head(flow.n_nodes()).sum();
+        mean_time += weight * total(*level.space, flow.masses_of(u).head(flow.n_nodes()));
       };
     double now = 0;
     const auto advance_to = [&](double time) {
@@ -223,7 +228,7 @@ private:
       return;
     const double leak_before = solution.assessment.total_leak();
     if (!model.is_closed()) {
-      while (masses.head(level.space->n_nodes).lpNorm<1>() > 0.01 * level.accuracy &&
+      while (surviving(*level.space, masses) > 0.01 * level.accuracy &&
              solution.assessment.total_leak() < 1e3)
         advance_to(std::max(2 * now, 4 * task.watch_time));
       report_absorbed(generator(Form::conservative), masses, mean_time);
@@ -300,7 +305,8 @@ private:
   Vector settled_masses() const {
     for (auto snapshot = solution.snapshots.rbegin(); snapshot != solution.snapshots.rend();
          ++snapshot)
-      if (snapshot->masses.head(level.space->n_nodes).sum() > 1e-3 && snapshot->time > 0)
+      if (total(*level.space, snapshot->masses.head(level.space->n_nodes)) > 1e-3 &&
+          snapshot->time > 0)
         return snapshot->masses;
     return generators[0]->mass;
   }
@@ -308,13 +314,25 @@ private:
 
 } // namespace
 
-Solution::Solution(std::unique_ptr<Level> any_level, const Task &task)
+Solution::Solution(std::unique_ptr<Level> any_level, const Task &task, Journal *journal)
     : level(std::move(any_level)), assessment(*level) {
+  const Space &space = *level->space;
+  Bookmark bookmark(journal,
+                    fmt::format("fokker-planck {}, {} unknowns",
+                                journal ? journal->next_number() : 0, space.n_whole_nodes),
+                    *space.team);
+  const auto with_results = [&](const auto &use) {
+    return use(form, mode_form, readings, snapshots, modes, assessment, worst_mass_defect,
+               limit_leak, stall, level->budget);
+  };
+  if (with_results([&](auto &...results) { return bookmark.recall(results...); }))
+    return;
   try {
     Run(*this, task).run();
   } catch (const Stalled &error) {
     stall = error.what();
   }
+  with_results([&](auto &...results) { bookmark.finish(results...); });
 }
 
 } // namespace rhoflow::conforming

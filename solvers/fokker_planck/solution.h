@@ -4,6 +4,10 @@
 #include "solvers/fokker_planck/spectrum.h"
 #include "solvers/fokker_planck/start.h"
 
+namespace rhoflow {
+class Journal;
+}
+
 namespace rhoflow::conforming {
 
 /// The masses on the nodes and the exits at an output time.
@@ -12,6 +16,11 @@ struct Snapshot {
   double dynamics_time; ///< Finite even for the stationary state.
   Vector masses;
   Columns mean_current = {}; ///< At each point, if the masses are a mean over a cycle.
+
+  template <class Archive>
+  void serialize(Archive &archive) {
+    archive(time, dynamics_time, masses, mean_current);
+  }
 };
 
 /// What to compute on a level, beyond the problem's output times.
@@ -25,7 +34,7 @@ struct Task {
 /// All results on one level.
 struct Solution {
   /// If the solve stalls, the readings up to then are kept.
-  Solution(std::unique_ptr<Level> any_level, const Task &task);
+  Solution(std::unique_ptr<Level> any_level, const Task &task, Journal *journal = nullptr);
 
   std::unique_ptr<Level> level;
   Form form = Form::conservative;

@@ -102,7 +102,8 @@ Results solve_part(FokkerPlanckProblem problem, Checks &checks, Observer &observ
     settle_continuum(model, scout, task, refined.results, solution.modes.size(), observer);
   budget = Budget(infinity);
   const Space &space = *solution.level->space;
-  refined.results.resolution = {space.n_nodes, space.n_cells(), space.basis->degree};
+  refined.results.resolution = {space.n_whole_nodes, space.whole_mesh().cells.size(),
+                                space.basis->degree};
   if (rerun)
     rerun(task, refined);
   else
@@ -169,6 +170,7 @@ std::optional<double> gibbs_free_energy(const Model &model, Results results) {
     limit.tolerance.value = 1e-3;
     Checks unused;
     Observer silent;
+    const Team::Scope by_itself(Team::alone());
     try {
       results = solve_part(limit, unused, silent);
     } catch (const std::runtime_error &) {
@@ -240,6 +242,7 @@ void require_stated_period(const Model &model, const Box &box) {
 Results solve_fokker_planck(const FokkerPlanckProblem &problem, Observer &observer,
                             const Rerun &rerun) {
   const Model model(problem);
+  const Team::Scope scope(rerun ? Team::alone() : Team::current());
   return blaming_geometry(problem, [&] {
     return model.has_diffusion ? solve_conforming(model, observer, rerun)
                                : solve_transport(model, observer);

@@ -1,5 +1,6 @@
 #include "solvers/fokker_planck/space.h"
 
+#include "meshes/bisection.h"
 #include "solvers/numerics/parallel.h"
 
 #include <unordered_map>
@@ -106,34 +107,80 @@ MappedLattice::MappedLattice(const Mesh &mesh, const Cell &cell,
     }
 }
 
-Space::Space(Mesh any_mesh, unsigned degree)
+Space::Space(Mesh any_mesh, unsigned degree, const Team &ranks)
     : mesh(std::move(any_mesh)), basis(&lobatto_basis(degree)), dim(mesh.dim),
-      n_local(integer_power(degree + 1, dim)), node_of(mesh.cells.size() * n_local),
-      points(dim, std::vector<double>(node_of.size())), weights(node_of.size()),
-      cell_tangents(mesh.cells.size()) {
-  number_nodes();
+      n_local(integer_power(degree + 1, dim)), team(&ranks) {
+  const auto parts = partition(mesh, team->size);
+  cell_numbers = parts[team->rank];
+  if (!team->is_alone()) {
+    whole = std::make_shared<const Mesh>(std::move(mesh));
+    mesh = part_of(*whole, cell_numbers);
+  }
+  number_nodes(parts);
+  points.assign(dim, std::vector<double>(n_points()));
+  weights.resize(n_points());
+  cell_tangents.resize(n_cells());
   update_geometry();
 }
 
-void Space::number_nodes() {
+/// A node belongs to the first rank that has it.
+void Space::number_nodes(const std::vector<std::vector<unsigned>> &parts) {
+  node_of.resize(n_cells() * n_local);
   std::unordered_map<EntityKey, unsigned, EntityHash> first_node;
-  for (std::size_t c = 0; c < n_cells(); ++c)
-    for (unsigned entity = 0; entity < integer_power(3, dim); ++entity) {
-      const auto place = lattice_place(entity, 3);
-      const EntityNodes nodes(dim, basis->degree, mesh.cells[c], place);
-      const auto [entry, is_new] =
-          first_node.try_emplace(entity_key(dim, mesh.cells[c], place), n_nodes);
-      n_nodes += is_new ? nodes.size() : 0;
-      for (unsigned k = 0, size = nodes.size(); k < size; ++k)
-        node_of[c * n_local + nodes[k]] = entry->second + k;
+  std::size_t n_named = 0;
+  std::size_t first_owned = 0;
+  for (unsigned rank = 0; rank <= team->rank; ++rank) {
+    first_owned = n_named;
+    for (std::size_t c = 0; c < parts[rank].size(); ++c)
+      for (unsigned entity = 0; entity < integer_power(3, dim); ++entity) {
+        const Cell &cell = whole_mesh().cells[parts[rank][c]];
+        const auto place = lattice_place(entity, 3);
+        const EntityNodes nodes(dim, basis->degree, cell, place);
+        const auto [entry, is_new] = first_node.try_emplace(entity_key(dim, cell, place), n_named);
+        n_named += is_new ? nodes.size() : 0;
+        for (unsigned k = 0, size = rank == team->rank ? nodes.size() : 0; k < size; ++k)
+          node_of[c * n_local + nodes[k]] = entry->second + k;
+      }
+  }
+  n_nodes = n_owned = n_named - first_owned;
+  n_whole_nodes = team->sum(n_owned);
+  link_ranks(first_owned);
+}
+
+/// Turns the names in `node_of` into this rank's numbers.
+void Space::link_ranks(std::size_t first_owned) {
+  if (team->is_alone()) {
+    halo = std::make_shared<Halo>();
+    return;
+  }
+  std::vector<std::size_t> ghosts;
+  std::ranges::copy_if(node_of, std::back_inserter(ghosts),
+                       [&](unsigned name) { return name < first_owned; });
+  std::ranges::sort(ghosts);
+  ghosts.erase(std::unique(ghosts.begin(), ghosts.end()), ghosts.end());
+  for (unsigned &node : node_of)
+    node = node >= first_owned
+               ? node - first_owned
+               : n_owned + (std::ranges::lower_bound(ghosts, node) - ghosts.begin());
+  n_nodes += ghosts.size();
+  halo = team->halo(n_owned, ghosts, 1);
+
+  std::vector<double> n_ranks(n_nodes, 1);
+  assemble(n_ranks.data());
+  for (unsigned node = 0; node < n_nodes; ++node)
+    if (n_ranks[node] > 1) {
+      shared_nodes.push_back(node);
+      node_names.push_back(node < n_owned ? first_owned + node : ghosts[node - n_owned]);
     }
 }
 
+void Space::assemble(double *values) const {
+  halo->add_to_owners(values, values + n_owned);
+  update_ghosts(values);
+}
+
 void Space::update_geometry() {
-  std::vector<double> reference_weights(n_local, 1.0);
-  for (unsigned q = 0; q < n_local; ++q)
-    for (unsigned d = 0; d < dim; ++d)
-      reference_weights[q] *= basis->weights[lattice_place(q, basis->size())[d]];
+  const std::vector<double> reference_weights = basis->lattice_weights(dim);
   for_each_cell([&](std::size_t c) {
     MappedLattice lattice(mesh, mesh.cells[c], {basis->nodes, basis->nodes, basis->nodes});
     for (unsigned d = 0; d < dim; ++d)
@@ -158,10 +205,6 @@ Vec Space::position(std::size_t point) const {
   for (unsigned d = 0; d < dim; ++d)
     x[d] = points[d][point];
   return x;
-}
-
-const Triad &Space::tangents(std::size_t cell, unsigned local) const {
-  return cell_tangents[cell][is_affine(cell) ? 0 : local];
 }
 
 std::vector<FacePoint> Space::face_points(std::size_t cell, unsigned face) const {
@@ -203,6 +246,23 @@ std::optional<Location> locate(const Mesh &mesh, const Point &point) {
         return Location{c, *reference};
   }
   return std::nullopt;
+}
+
+std::vector<std::optional<Location>> locate(const Space &space, std::span<const Point> points) {
+  std::vector<std::optional<Location>> found(points.size());
+  std::vector<double> claims(points.size()); // The first cell of the whole mesh wins.
+  for_each_chunk(points.size(), 16, [&](const Chunk &chunk) {
+    for (std::size_t k = chunk.first; k < chunk.first + chunk.size; ++k) {
+      found[k] = locate(space.mesh, points[k]);
+      claims[k] = found[k] ? -1.0 * space.cell_numbers[found[k]->cell] : -infinity;
+    }
+  });
+  std::vector<double> best = claims;
+  space.team->reduce(best, Team::Reduction::max);
+  for (std::size_t k = 0; k < points.size(); ++k)
+    if (claims[k] < best[k])
+      found[k].reset();
+  return found;
 }
 
 std::vector<double> shape_values(const Space &space, const Vec &reference) {

@@ -2,6 +2,7 @@
 
 #include "meshes/mesh.h"
 #include "solvers/fokker_planck/basis.h"
+#include "solvers/numerics/team.h"
 #include "solvers/problem/common.h"
 
 namespace rhoflow::conforming {
@@ -32,18 +33,30 @@ struct FacePoint {
 
 /// Continuous spectral elements. Each cell has a lattice of Gauss-Lobatto *points*, which serve as
 /// its quadrature rule. Points that coincide share a *node*, which carries an unknown.
+///
+/// Among several ranks, each has a part of the cells. Its nodes are those that it owns, then its
+/// ghosts: copies of other ranks' nodes, which hold the same values.
 struct Space {
-  Space(Mesh any_mesh, unsigned degree);
+  Space(Mesh any_mesh, unsigned degree, const Team &ranks = Team::alone());
   /// Recomputes all that depends on where the patches are.
   void update_geometry();
 
   std::size_t n_cells() const { return mesh.cells.size(); }
   std::size_t n_points() const { return node_of.size(); }
   unsigned n_lines() const { return n_local / basis->size(); } ///< In a cell, along one axis.
+  const Mesh &whole_mesh() const { return whole ? *whole : mesh; }
+  /// About `n_points()`, but the same on all ranks, as all that steers a solve must be.
+  double mean_n_points() const { return 1.0 * whole_mesh().cells.size() * n_local / team->size; }
+  /// Turns each rank's contributions to its nodes into their sums.
+  void assemble(double *values) const;
+  void update_ghosts(double *values) const { halo->update_ghosts(values, values + n_owned); }
+
   Line line(unsigned axis, unsigned index) const;
 
   Vec position(std::size_t point) const;
-  const Triad &tangents(std::size_t cell, unsigned local) const;
+  const Triad &tangents(std::size_t cell, unsigned local) const {
+    return cell_tangents[cell][is_affine(cell) ? 0 : local];
+  }
   bool is_affine(std::size_t cell) const { return cell_tangents[cell].size() == 1; }
   std::vector<FacePoint> face_points(std::size_t cell, unsigned face) const;
   /// Calls `visit(cell, face, wall)` for each face on a wall.
@@ -61,9 +74,20 @@ struct Space {
   std::vector<double> weights;
   std::vector<double> mesh_velocity; ///< Of each point, on a line whose mesh moves. Else empty.
 
+  const Team *team;
+  std::vector<unsigned> cell_numbers; ///< In the whole mesh, increasing.
+  std::size_t n_owned = 0;
+  std::size_t n_whole_nodes = 0;
+  std::vector<unsigned> shared_nodes;  ///< Those that another rank has too.
+  std::vector<std::size_t> node_names; ///< Of the shared nodes, among those of all ranks.
+
 private:
   std::vector<std::vector<Triad>> cell_tangents;
-  void number_nodes();
+  std::shared_ptr<const Mesh> whole; ///< Unless it is `mesh`.
+  std::shared_ptr<Halo> halo;
+
+  void number_nodes(const std::vector<std::vector<unsigned>> &parts);
+  void link_ranks(std::size_t first_owned);
 };
 
 /// A point of the domain, as a place in a cell.
@@ -73,6 +97,9 @@ struct Location {
 };
 
 std::optional<Location> locate(const Mesh &mesh, const Point &point);
+/// Where the points are in this rank's cells. At most one rank finds each.
+std::vector<std::optional<Location>> locate(const Space &space, std::span<const Point> points);
+
 /// The values of the cell's shape functions at a place in it.
 std::vector<double> shape_values(const Space &space, const Vec &reference);
 

@@ -23,11 +23,12 @@ public:
     // One start finds one vector of each eigenspace, so repeated eigenvalues need several.
     const unsigned dim = generator.space->dim;
     const unsigned n_starts = std::min(count, dim == 1 ? 3 : 6 * (dim - 1));
-    std::mt19937_64 random(1);
+    std::mt19937_64 random(1 + generator.space->team->rank);
     for (unsigned k = 0; k < n_starts; ++k) {
       Vector start(generator.mass.size());
       for (double &value : start)
         value = std::uniform_real_distribution(-1.0, 1.0)(random);
+      generator.space->update_ghosts(start.data());
       arnoldi.confine(start);
       arnoldi.add_start(arnoldi.image(start));
     }
@@ -87,7 +88,8 @@ bool first_have_converged(const std::vector<RitzPair> &pairs, std::size_t count,
 /// Each pass moves the shift down to the rates that were lost in the round-off of the last.
 std::vector<Mode> modes_below(const Generator &generator, unsigned count, double shift,
                               double ceiling) {
-  const double least_shift = 1e-15 * generator.diagonal.mean();
+  const double least_shift =
+      1e-15 * total(*generator.space, generator.diagonal) / generator.space->n_whole_nodes;
   std::vector<Mode> modes;
   for (int pass = 0; count > 0; ++pass) {
     // An eigenvalue farther from the shift may yet have a smaller real part.

@@ -7,6 +7,11 @@ namespace rhoflow::conforming {
 struct Mode {
   double rate; ///< The real part of an eigenvalue of L.
   Vector shape;
+
+  template <class Archive>
+  void serialize(Archive &archive) {
+    archive(rate, shape);
+  }
 };
 
 struct Continuum {

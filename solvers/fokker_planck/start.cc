@@ -78,11 +78,12 @@ Vector Start::state(const Generator &generator) const {
   const Space &space = *generator.space;
   std::vector<double> load(space.n_points());
   if (const auto *point = std::get_if<Point>(&model.problem.start)) {
-    const auto location = locate(space.mesh, *point);
-    if (!location)
+    const auto location = locate(space, {point, 1})[0];
+    if (!space.team->any(location.has_value()))
       throw InputError(keys::initial_point, "the point lies outside the mesh");
-    std::ranges::copy(shape_values(space, location->reference),
-                      &load[location->cell * space.n_local]);
+    if (location)
+      std::ranges::copy(shape_values(space, location->reference),
+                        &load[location->cell * space.n_local]);
   } else {
     LoadSettings settings{negligible_share * cover.mass};
     for (const Piece &piece : cover.pieces)
@@ -101,10 +102,11 @@ Vector Start::state(const Generator &generator) const {
   Vector u = Vector::Zero(generator.mass.size());
   for (std::size_t point = 0; point < load.size(); ++point)
     u[space.node_of[point]] += load[point];
-  if (u.isZero(0))
+  space.assemble(u.data());
+  if (total_size(space, u) == 0)
     throw InputError(keys::initial_formula, "the formula has no mass within the mesh");
   u.array() /= generator.mass.array();
-  return u / generator.unit_mass.dot(u);
+  return u / generator.mass_of(u);
 }
 
 } // namespace rhoflow::conforming

@@ -52,7 +52,7 @@ void Timeline::cross_switches(Vector &masses, Interval span,
     const bool is_last = stop == span.upper;
     if (stop - now <= 1e-13 * stop || (!is_last && span.upper - stop <= 1e-13 * stop))
       continue;
-    if (masses.head(level.space->n_nodes).lpNorm<1>() < 1e-3 * level.accuracy)
+    if (surviving(*level.space, masses) < 1e-3 * level.accuracy)
       return;
     cross_smooth_span(masses, {std::exchange(now, stop), stop}, integrand);
   }
@@ -74,7 +74,7 @@ void Timeline::advance(Vector &masses, Interval span, const RadauStepper::StageV
     if (part.lower == 0)
       stepper.restart();
     cross_switches(masses, part, integrand);
-    const double change = (masses - before).lpNorm<1>();
+    const double change = total_size(*level.space, masses - before);
     if (part.width() == *period && !integrand &&
         (change * (last - cycle) < level.accuracy || change < 1e-4 * level.accuracy + 1e-13))
       cycle = std::max(cycle, last - 1);
@@ -96,10 +96,15 @@ Vector Timeline::periodic_state(Vector masses) {
       images.col(k) = image - history[k].first;
       residuals.col(k) = residual - history[k].second;
     }
-    const Vector next =
-        history.empty() ? image : Vector(image - images * least_squares(residuals, residual));
+    Eigen::MatrixXd gram(history.size(), history.size());
+    for (std::size_t k = 0; k < history.size(); ++k)
+      gram.col(k) = overlaps(*level.space, residuals, residuals.col(k));
+    Vector next = image;
+    if (!history.empty())
+      next -= images * least_squares(gram, overlaps(*level.space, residuals, residual));
+    level.space->update_ghosts(next.data());
     // Adaptive steps make the map a little noisy, so the updates may level off above the aim.
-    const double update = (next - masses).lpNorm<1>();
+    const double update = total_size(*level.space, next - masses);
     n_idle = update < 0.5 * least_update ? 0 : n_idle + 1;
     least_update = std::min(least_update, update);
     if (iteration > 1 && update < level.accuracy * std::min(3 * std::pow(2.0, n_idle), 1000.0))

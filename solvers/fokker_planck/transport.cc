@@ -4,6 +4,7 @@
 #include "solvers/fokker_planck/course.h"
 #include "solvers/fokker_planck/flow_lines.h"
 #include "solvers/fokker_planck/load.h"
+#include "solvers/formula/switches.h"
 #include "solvers/problem/input_error.h"
 
 #include <fmt/format.h>
@@ -31,6 +32,15 @@ Formula start_formula(const FokkerPlanckProblem &problem) {
   return formula ? *formula : 1;
 }
 
+/// Where the drift jumps, mass may stick, and its velocity is then no average of the drift.
+bool has_continuous_drift(const FokkerPlanckProblem &problem) {
+  for (unsigned d = 0; d < problem.dimension(); ++d)
+    if (std::ranges::any_of(switching_functions(problem.force[d] - problem.potential.derivative(d)),
+                            &Switch::may_jump))
+      return false;
+  return true;
+}
+
 class Transport {
 public:
   Transport(const Model &model, double accuracy)
@@ -41,6 +51,10 @@ public:
       for (const auto &[name, formula] : problem.observables.averages)
         add_quantity(name, time, formula);
       add_quantity("mass", time, 1);
+      for (unsigned d = 0;
+           d < model.dim && time > 0 && time < infinity && has_continuous_drift(problem); ++d)
+        add_quantity("velocity_" + problem.variables[d], time,
+                     problem.force[d] - problem.potential.derivative(d));
       if (model.has_free_energy)
         add_quantity("free_energy", time,
                      problem.potential +
@@ -279,25 +293,49 @@ private:
     return true;
   }
 
-  /// The density at a probe is the start's where its line comes from, over the expansion since.
-  void add_densities(Results &results) {
-    budget = Budget(work_limit);
-    Columns probes(model.dim);
-    for (const Point &probe : problem.observables.probes)
+  /// The density at a point is the start's where its line comes from, over the expansion since.
+  std::vector<double> densities_at(const std::vector<Point> &points, double time) const {
+    Columns columns(model.dim);
+    for (const Point &point : points)
       for (unsigned d = 0; d < model.dim; ++d)
-        probes[d].push_back(probe[d]);
+        columns[d].push_back(point[d]);
     const Tape formula(start_formula(problem));
     const double total = start_mass();
-    const double peak = start.peak() / total;
-    for (const double time : problem.output_times)
-      for (std::size_t k = 0;
-           const FlowLine &line : time < infinity ? tracer.trace(probes, time, std::array{0.0})
-                                                  : std::vector<FlowLine>()) {
-        const double value =
-            line.wall ? 0 : formula(line.positions[0]) * std::exp(line.log_expansion) / total;
+    std::vector<double> values;
+    for (const FlowLine &line : tracer.trace(columns, time, std::array{0.0}))
+      values.push_back(
+          line.wall ? 0 : formula(line.positions[0]) * std::exp(line.log_expansion) / total);
+    return values;
+  }
+
+  void add_densities(Results &results) {
+    budget = Budget(work_limit);
+    const double peak = start.peak() / start_mass();
+    for (const double time : problem.output_times) {
+      if (time == infinity)
+        break;
+      for (std::size_t k = 0; const double value : densities_at(problem.observables.probes, time))
         results.estimates.push_back({fmt::format("density_{}", ++k), time, value, 0,
                                      problem.tolerance.allowed(value, peak)});
-      }
+      if (model.dim == 1 && time > 0)
+        add_exit_rates(time, peak, results);
+    }
+  }
+
+  /// On a line: the density at a wall, times the speed at which the flow passes it.
+  void add_exit_rates(double time, double peak, Results &results) const {
+    for (std::size_t exit = 0; exit < model.exit_names.size(); ++exit) {
+      const double outward = model.absorbing_walls[exit] == 1 ? 1 : -1;
+      const Formula &wall =
+          (outward > 0 ? problem.walls[0].upper : problem.walls[0].lower).position;
+      const double x = wall(Point{0, time});
+      const double speed =
+          outward * (PointDynamics(problem).drift(x, time, 0) - wall.derivative(1)(Point{0, time}));
+      const double rate = speed > 0 ? speed * densities_at({{x}}, time)[0] : 0;
+      results.estimates.push_back(
+          {"exit_rate_" + model.exit_names[exit], time, rate, 0,
+           problem.tolerance.allowed(rate, std::max(1 / time, std::abs(speed) * peak))});
+    }
   }
 };
 

@@ -21,8 +21,8 @@ std::vector<double> cloud_weights(const Frame &frame) {
 }
 
 /// Around the points whose values are not negligible, with a margin where there is room for one.
-Box box_of_bulk(const Columns &points, const std::vector<double> &values) {
-  const double least = values.empty() ? 0 : 2e-3 * std::ranges::max(values);
+Box box_of_bulk(const Columns &points, const std::vector<double> &values, const Team &team) {
+  const double least = 2e-3 * team.max(values.empty() ? 0 : std::ranges::max(values));
   Box box;
   for (const auto &coordinates : points) {
     Interval all = Interval::empty();
@@ -32,6 +32,8 @@ Box box_of_bulk(const Columns &points, const std::vector<double> &values) {
       if (values[i] > least)
         bulk.include(coordinates[i]);
     }
+    for (Interval *range : {&all, &bulk})
+      *range = {team.min(range->lower), team.max(range->upper)};
     if (!(least > 0 && bulk.is_bounded()))
       return {};
     if (bulk.width() > 0)
@@ -52,12 +54,12 @@ std::array<unsigned, 3> node_place(const UniformGrid &grid, std::size_t index) {
 
 } // namespace
 
-Box pictured_box(const Frame &frame) {
+Box pictured_box(const Frame &frame, const Team &team) {
   if (const auto *cloud = std::get_if<PointCloud>(&frame.geometry))
-    return box_of_bulk(cloud->points, cloud_weights(frame));
+    return box_of_bulk(cloud->points, cloud_weights(frame), team);
   const auto *density = scalar_field(frame, "density");
   if (const auto *cells = std::get_if<LagrangeCells>(&frame.geometry))
-    return density ? box_of_bulk(cells->points, *density) : Box();
+    return density ? box_of_bulk(cells->points, *density, team) : Box();
   return density ? std::get<UniformGrid>(frame.geometry).box : Box();
 }
 

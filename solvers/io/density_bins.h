@@ -1,13 +1,14 @@
 #pragma once
 
 #include "meshes/geometry.h"
+#include "solvers/numerics/team.h"
 #include "solvers/problem/frame.h"
 
 namespace rhoflow {
 
 /// The part of space in which a frame's density is worth picturing. It is empty if there is none.
-/// For a frame in pieces, take the hull.
-Box pictured_box(const Frame &frame);
+/// Each rank of `team` has a piece of the frame.
+Box pictured_box(const Frame &frame, const Team &team);
 
 /// A frame's density on a coarse uniform grid. For a frame in pieces, add up `mass` and `volume`.
 struct DensityBins {

@@ -2,6 +2,7 @@
 
 #include "solvers/formula/evaluator.h"
 #include "solvers/formula/switches.h"
+#include "solvers/io/vtk_series.h"
 
 #include <fmt/core.h>
 
@@ -64,6 +65,17 @@ void add_zeros(Series &lines, const Formula &function, const Box &box, unsigned 
   }
 }
 
+std::optional<DensityBins> binned(const Frame &frame, unsigned dim) {
+  const Team &team = is_piece(frame) ? Team::current() : Team::alone();
+  Box box = pictured_box(frame, team);
+  if (box.size() != dim)
+    return std::nullopt;
+  DensityBins bins(frame, box);
+  team.reduce(bins.mass, Team::Reduction::sum);
+  team.reduce(bins.volume, Team::Reduction::sum);
+  return bins;
+}
+
 Series histogram_bars(const std::vector<double> &weights, Interval range, double mass) {
   const std::size_t n_bins = weights.size() - 1;
   const double total = std::reduce(weights.begin(), weights.end());
@@ -79,8 +91,8 @@ Series histogram_bars(const std::vector<double> &weights, Interval range, double
 
 void DensityPlots::add(std::string_view series, const Frame &frame) {
   if (series == "solution" && picker.takes(frame.time))
-    if (const Box box = pictured_box(frame); !box.empty())
-      moments.push_back({frame.time, DensityBins(frame, box)});
+    if (auto bins = binned(frame, scene.variables.size()))
+      moments.push_back({frame.time, std::move(*bins)});
   const auto moment = std::ranges::find(moments, frame.time, &Moment::time);
   const auto *cloud = std::get_if<PointCloud>(&frame.geometry);
   if (series != "particles" || !cloud || moment == moments.end() || !moment->histograms.empty())

@@ -57,8 +57,12 @@ OutputFolder::OutputFolder(const fs::path &folder, bool may_replace) : folder(fo
                                    folder.string()));
     for (fs::path part = fs::absolute(folder); !fs::exists(part); part = part.parent_path())
       made_folders.push_back(part);
-    fs::remove_all(folder / draft);
-    fs::create_directories(folder / draft);
+    team.wait_for_all();
+    if (team.is_leader()) {
+      fs::remove_all(folder / draft);
+      fs::create_directories(folder / draft);
+    }
+    team.wait_for_all();
   } catch (const fs::filesystem_error &error) {
     throw InputError(fmt::format("cannot write to the output folder {}: {}", folder.string(),
                                  error.code().message()));
@@ -66,6 +70,8 @@ OutputFolder::OutputFolder(const fs::path &folder, bool may_replace) : folder(fo
 }
 
 OutputFolder::~OutputFolder() {
+  if (std::uncaught_exceptions() > 0 ? !team.is_first_to_fail() : !team.is_leader())
+    return;
   std::error_code ignored;
   fs::remove_all(folder / draft, ignored);
   for (const fs::path &made : made_folders)
@@ -79,6 +85,12 @@ fs::path OutputFolder::first_free(const fs::path &stem) {
   return candidate;
 }
 
+bool OutputFolder::is_unused(const fs::path &folder) {
+  return !fs::is_directory(folder) ||
+         std::all_of(fs::directory_iterator(folder), {},
+                     [](const fs::path &entry) { return entry.filename() == draft; });
+}
+
 std::optional<fs::path> OutputFolder::earlier_file(const fs::path &folder,
                                                    const std::string &name) {
   for (const fs::path &candidate : {folder / draft / name, folder / name})
@@ -88,7 +100,7 @@ std::optional<fs::path> OutputFolder::earlier_file(const fs::path &folder,
 }
 
 fs::path OutputFolder::file(const std::string &name) {
-  if (std::ranges::count(names, name) == 0)
+  if (known_names.insert(name).second)
     names.push_back(name);
   fs::path path = folder / draft / name;
   fs::create_directories(path.parent_path());
@@ -96,6 +108,9 @@ fs::path OutputFolder::file(const std::string &name) {
 }
 
 std::vector<fs::path> OutputFolder::commit() {
+  team.wait_for_all();
+  if (!team.is_leader())
+    return {};
   write_text_file(folder / draft / manifest,
                   fmt::format("{}\n{}\n", fmt::join(names, "\n"), fmt::join(inner_runs, "\n")));
   remove_run(folder, inner_runs);

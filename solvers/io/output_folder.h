@@ -1,14 +1,18 @@
 #pragma once
 
+#include "solvers/numerics/team.h"
+
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 namespace rhoflow {
 
 /// A run's folder. Files are written to a hidden draft inside it and moved into place by
-/// `commit`, so that a run that fails leaves earlier results as they were.
+/// `commit`, so that a run that fails leaves earlier results as they were. All ranks of the current
+/// team make it and commit it together; the leader must name every file that any of them writes.
 class OutputFolder {
 public:
   /// A folder that is not empty is refused unless `may_replace`.
@@ -20,6 +24,8 @@ public:
 
   /// `stem`, or else the first of `stem`-2, `stem`-3, ... that does not exist.
   static std::filesystem::path first_free(const std::filesystem::path &stem);
+  /// Whether `folder` holds nothing, or only the draft of a run that was killed as it began.
+  static bool is_unused(const std::filesystem::path &folder);
   /// A file of the last run in `folder`, finished or not.
   static std::optional<std::filesystem::path> earlier_file(const std::filesystem::path &folder,
                                                            const std::string &name);
@@ -35,10 +41,13 @@ public:
   /// is renamed; the new names are returned.
   std::vector<std::filesystem::path> commit();
 
+  const Team &team = Team::current();
+
 private:
   std::filesystem::path folder;
   std::vector<std::filesystem::path> made_folders; ///< Innermost first.
   std::vector<std::string> names;
+  std::set<std::string> known_names;
   std::vector<std::string> inner_runs;
 };
 

@@ -2,6 +2,7 @@
 
 #include "solvers/io/text.h"
 
+#include <boost/property_tree/detail/xml_parser_utils.hpp>
 #include <fmt/core.h>
 #include <vtkCellArray.h>
 #include <vtkDoubleArray.h>
@@ -105,9 +106,7 @@ void attach_fields(const Frame &frame, vtkDataSet &data) {
   data.GetFieldData()->AddArray(time);
 }
 
-} // namespace
-
-void VtkSeries::add(const Frame &frame, OutputFolder &folder) {
+void write_frame(const Frame &frame, const std::string &file, OutputFolder &folder) {
   const auto data =
       std::visit([](const auto &shape) { return to_data_set(shape); }, frame.geometry);
   attach_fields(frame, *data);
@@ -117,8 +116,7 @@ void VtkSeries::add(const Frame &frame, OutputFolder &folder) {
     writer = vtkSmartPointer<vtkXMLImageDataWriter>::New();
   else
     writer = vtkSmartPointer<vtkXMLUnstructuredGridWriter>::New();
-  const std::string file =
-      fmt::format("{0}/{0}-{1:04}.{2}", name, files.size(), writer->GetDefaultFileExtension());
+
   vtkObject::GlobalWarningDisplayOff();
   writer->SetInputData(data);
   writer->SetFileName(folder.file(file).c_str());
@@ -130,12 +128,58 @@ void VtkSeries::add(const Frame &frame, OutputFolder &folder) {
     throw std::runtime_error(
         fmt::format("cannot write {}: {}", (folder.path() / file).string(),
                     vtkErrorCode::GetStringFromErrorCode(writer->GetErrorCode())));
+}
+
+/// The index of a frame's pieces, which are named after it.
+std::string parallel_index(const Frame &frame, std::span<const std::string> pieces) {
+  constexpr std::string_view array =
+      "      <PDataArray type=\"Float64\" Name=\"{}\" NumberOfComponents=\"{}\"/>\n";
+  std::string text =
+      "<?xml version=\"1.0\"?>\n<VTKFile type=\"PUnstructuredGrid\" version=\"0.1\">\n"
+      "  <PUnstructuredGrid GhostLevel=\"0\">\n    <PPointData Scalars=\"density\">\n";
+  for (const Field &field : frame.fields)
+    text += fmt::format(array, boost::property_tree::xml_parser::encode_char_entities(field.name),
+                        field.components.size() == 1 ? 1 : 3);
+  text +=
+      "    </PPointData>\n    <PPoints>\n" + fmt::format(array, "Points", 3) + "    </PPoints>\n";
+  for (const std::string &piece : pieces)
+    text += fmt::format("    <Piece Source=\"{}\"/>\n",
+                        std::filesystem::path(piece).filename().string());
+  return text + "  </PUnstructuredGrid>\n</VTKFile>\n";
+}
+
+} // namespace
+
+bool is_piece(const Frame &frame) {
+  return std::ranges::count(frame.fields, "rank", &Field::name) > 0;
+}
+
+void VtkSeries::add(const Frame &frame, OutputFolder &folder) {
+  const Team &team = folder.team;
+  const std::string stem = fmt::format("{0}/{0}-{1:04}", name, files.size());
+  const std::string file =
+      stem + (is_piece(frame)
+                  ? ".pvtu"
+                  : (std::holds_alternative<UniformGrid>(frame.geometry) ? ".vti" : ".vtu"));
+  if (is_piece(frame)) {
+    std::vector<std::string> pieces(team.size);
+    for (unsigned rank = 0; rank < team.size; ++rank)
+      pieces[rank] = fmt::format("{}.{}.vtu", stem, rank);
+    write_frame(frame, pieces[team.rank], folder);
+    for (std::size_t k = 0; k < pieces.size() && team.is_leader(); ++k)
+      folder.file(pieces[k]);
+    if (team.is_leader())
+      write_text_file(folder.file(file), parallel_index(frame, pieces));
+  } else if (team.is_leader())
+    write_frame(frame, file, folder);
 
   const double before = files.empty() ? 0 : files.back().first;
   files.emplace_back(std::isfinite(frame.time) ? frame.time : (before > 0 ? 2 * before : 1), file);
 }
 
 void VtkSeries::finish(OutputFolder &folder) const {
+  if (!folder.team.is_leader())
+    return;
   std::string text = "<?xml version=\"1.0\"?>\n<VTKFile type=\"Collection\" version=\"0.1\">\n"
                      "  <Collection>\n";
   for (const auto &[time, file] : files)

@@ -1,5 +1,6 @@
 #include "solvers/liouville/characteristics.h"
 
+#include "solvers/numerics/bookmark.h"
 #include "solvers/problem/input_error.h"
 
 #include <fmt/core.h>
@@ -15,30 +16,31 @@ Eigen::Map<const Matrix> as_points(const Vector &state, Index n_points) {
 /// the unit has a kink, some points are always crossing it, and only the mean size stays small.
 template <class Residual>
 OdeSystem flow(const MeanFieldModel &model, const PointField &field, const Vector &weights,
-               double accuracy, const Residual &residual_at) {
+               double accuracy, const Residual &residual_at, const Team &team = Team::alone()) {
   const Index n = weights.size();
   const bool is_smooth = model.unit.is_smooth;
   const Vector inverse_allowed = (accuracy * model.lengths).cwiseInverse();
   Vector decay = Vector::Constant(model.lengths.size(), model.problem.noise.weight_decay);
   for (Index axis = 0; axis < decay.size(); ++axis)
     decay[axis] *= model.problem.is_periodic(axis) ? 0 : 1;
-  return {[&field, n, residual_at, decay](double time, const Vector &state, Vector &rate) {
-            const auto points = as_points(state, n);
-            Eigen::Map<Matrix> velocity(rate.data(), n, points.cols());
-            field.velocity(residual_at(time, points), points, velocity);
-            if (!decay.isZero(0))
-              velocity -= points * decay.asDiagonal();
-          },
-          [weights, n, inverse_allowed, is_smooth](const Vector &error) {
-            double size = 0;
-            for (Index axis = 0; axis < inverse_allowed.size(); ++axis) {
-              const auto along = error.segment(axis * n, n);
-              size +=
-                  inverse_allowed[axis] * (is_smooth ? std::sqrt(along.cwiseAbs2().dot(weights)) / 4
-                                                     : along.cwiseAbs().dot(weights));
-            }
-            return size;
-          }};
+  return {
+      [&field, n, residual_at, decay](double time, const Vector &state, Vector &rate) {
+        const auto points = as_points(state, n);
+        Eigen::Map<Matrix> velocity(rate.data(), n, points.cols());
+        field.velocity(residual_at(time, points), points, velocity);
+        if (!decay.isZero(0))
+          velocity -= points * decay.asDiagonal();
+      },
+      [weights, n, inverse_allowed, is_smooth, &team](const Vector &error) {
+        Vector means(inverse_allowed.size());
+        for (Index axis = 0; axis < means.size(); ++axis) {
+          const auto along = error.segment(axis * n, n);
+          means[axis] = is_smooth ? along.cwiseAbs2().dot(weights) : along.cwiseAbs().dot(weights);
+        }
+        means = team.sums(std::move(means));
+        return is_smooth ? inverse_allowed.dot(means.cwiseSqrt()) / 4 : inverse_allowed.dot(means);
+      },
+      &team};
 }
 
 Matrix integrate_averages(const MeanFieldModel &model, const PointsView &points,
@@ -56,27 +58,38 @@ Matrix integrate_averages(const MeanFieldModel &model, const PointsView &points,
 
 } // namespace
 
-Trajectory carry(const MeanFieldModel &model, const PointField &field, const WeightedPoints &start,
+WeightedPoints own_share(const WeightedPoints &all, const Team &team) {
+  const Chunk own = team.share_of(all.weights.size());
+  return {all.points.middleRows(own.first, own.size), all.weights.segment(own.first, own.size)};
+}
+
+Trajectory carry(const MeanFieldModel &model, const PointField &field, WeightedPoints start,
                  const CarrySettings &settings) {
+  const Team &team = *settings.team;
+  const double evaluation_cost = field.cost(start.weights.size());
+  start = own_share(start, team);
   const Index n = start.weights.size();
   Vector residual;
-  ExplicitStepper stepper(flow(model, field, start.weights, settings.accuracy,
-                               [&](double, const PointsView &points) -> const Vector & {
-                                 return residual = field.residual(points, start.weights);
-                               }),
+  const auto residual_at = [&](double, const PointsView &points) -> const Vector & {
+    return residual = field.residual(points, start.weights, team);
+  };
+  ExplicitStepper stepper(flow(model, field, start.weights, settings.accuracy, residual_at, team),
                           start.points.reshaped(), 0,
                           model.problem.discretization.time_step.value_or(infinity));
   Trajectory trajectory{field.modes};
   const auto record_step = [&] {
     trajectory.history.add(stepper.time(), residual);
-    trajectory.work = stepper.n_evaluations() * field.cost(n);
+    trajectory.work = stepper.n_evaluations() * evaluation_cost;
     if (settings.after_step)
       settings.after_step(stepper.time(), as_points(stepper.state(), n));
   };
   record_step();
+  if (settings.bookmark)
+    settings.bookmark->resume(stepper, trajectory);
 
   const auto frame_times = model.problem.frame_times();
-  for (const double end : std::span(model.problem.output_times).first(settings.n_times)) {
+  const auto ends = std::span(model.problem.output_times).first(settings.n_times);
+  for (const double end : ends.subspan(trajectory.values.size())) {
     while (stepper.time() < end) {
       if (trajectory.work > settings.max_work)
         trajectory.failure = fmt::format("training beyond t = {:g} takes too long", stepper.time());
@@ -87,10 +100,13 @@ Trajectory carry(const MeanFieldModel &model, const PointField &field, const Wei
       if (trajectory.failure)
         return trajectory;
       record_step();
+      if (settings.bookmark)
+        settings.bookmark->offer(stepper, trajectory);
     }
     const auto points = as_points(stepper.state(), n);
     UnitMeasure units = UnitMeasure::of_points(points, start.weights);
-    trajectory.record_output(model, units, integrate_averages(model, points, start.weights));
+    trajectory.record_output(model, units, integrate_averages(model, points, start.weights), 0,
+                             team);
     if (settings.keeps_frames && std::ranges::binary_search(frame_times, end))
       trajectory.frames.push_back(std::move(units));
   }

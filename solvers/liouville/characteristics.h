@@ -6,6 +6,8 @@
 
 namespace rhoflow {
 
+class Bookmark;
+
 using PointsVisitor = std::function<void(double time, const PointsView &points)>;
 
 struct CarrySettings {
@@ -14,11 +16,16 @@ struct CarrySettings {
   double max_work = infinity;
   bool keeps_frames = false;
   PointsVisitor after_step = {};
+  const Team *team = &Team::alone(); ///< Each of its ranks carries a share of the points.
+  Bookmark *bookmark = nullptr;
 };
 
 /// Moves weighted points along the characteristics MF (25) of the field that they make themselves.
-Trajectory carry(const MeanFieldModel &model, const PointField &field, const WeightedPoints &start,
+Trajectory carry(const MeanFieldModel &model, const PointField &field, WeightedPoints start,
                  const CarrySettings &settings);
+
+/// This rank's share of the points.
+WeightedPoints own_share(const WeightedPoints &all, const Team &team);
 
 /// Points that follow a recorded field without acting on it.
 class Tracers {

@@ -1,5 +1,6 @@
 #include "solvers/liouville/ladder.h"
 #include "solvers/liouville/watersheds.h"
+#include "solvers/numerics/bookmark.h"
 #include "solvers/numerics/parallel.h"
 
 #include <fmt/core.h>
@@ -18,6 +19,9 @@ constexpr Index max_points = 1 << 21;
 /// Frames are kept only from solves up to this size; pictures need no more.
 constexpr Index max_frame_points = 1 << 15;
 
+/// Up to this size, each rank does some of the solves whole. Larger ones are split among all.
+constexpr Index max_unsplit_points = 1 << 16;
+
 /// Each rung solves the problem on several shifts of one lattice rule. Their scatter gives the
 /// sampling error. A companion repeats the first shift with finer steps, modes and splines, and its
 /// difference corrects their mean and bounds the rest.
@@ -34,7 +38,8 @@ public:
       n_points = jumps ? n_points : std::min(n_points, 16 * last_points);
     }
     const NestedLattices lattices(n_points, model.problem.dimension(), jumps ? &*jumps : nullptr);
-    n_carried = lattices.points(1).weights.size();
+    n_carried = jumps ? lattices.points(1).weights.size() : n_points;
+    ++n_rungs;
 
     std::vector<Trajectory> solves;
     solve_more(lattices, n_replicas + 1, solves, observer);
@@ -97,22 +102,39 @@ private:
     solves.resize(first + count);
     const std::string task = fmt::format("Solving with {} points", (solves.size() - 1) * n_carried);
     const auto &surveyed = survey.trajectory.history.times;
+    const Team &ranks = Team::current();
+    const Team &team = n_carried > max_unsplit_points ? ranks : Team::alone();
+    const double n_own_steps = 1.0 * n_chunks(count * team.size, ranks.size) * surveyed.size();
     std::atomic<std::size_t> n_steps_done = 0;
-    parallel_for(count, [&](std::size_t offset) {
+    const auto solve_one = [&](std::size_t offset, Bookmark &bookmark) {
       const std::size_t r = first + offset;
       // Progress is counted in the survey's steps, since time itself passes ever faster.
       std::size_t own_steps = 0;
       const auto report = [&](double time, const PointsView &) {
         for (; own_steps < surveyed.size() && surveyed[own_steps] <= time; ++own_steps)
           ++n_steps_done;
-        observer.progress(task, 1.0 * n_steps_done / (count * surveyed.size()));
+        observer.progress(task, n_steps_done / n_own_steps);
       };
       solves[r] =
           carry(model, r == 0 ? fine_field : field,
                 model.initial_points(lattices.points(std::max<std::size_t>(r, 1))),
                 {r == 0 ? fine_accuracy : accuracy, survey.n_times(), 2e10 + 4 * upcoming_work,
-                 r == 1 && n_carried <= max_frame_points, report});
-    });
+                 r == 1 && n_carried <= max_frame_points, report, &team, &bookmark});
+    };
+
+    const std::span added = std::span(solves).subspan(first);
+    for (std::size_t r = first; r < solves.size(); ++r)
+      solves[r].modes = (r == 0 ? fine_field : field).modes;
+    const std::string name = fmt::format("characteristics {}, {} points, accuracy {}, from {}",
+                                         n_rungs, n_carried, accuracy, first);
+    if (team.is_alone())
+      return deal_out(observer.journal(), name, added, solve_one);
+    for (std::size_t k = 0; k < count; ++k)
+      if (Bookmark bookmark(observer.journal(), fmt::format("{}, {}", name, k), team);
+          !bookmark.recall(added[k])) {
+        solve_one(k, bookmark);
+        bookmark.finish(added[k]);
+      }
   }
 
   Assessment assess(const std::vector<Trajectory> &solves) const {
@@ -191,8 +213,9 @@ private:
         accuracy < old_accuracy ? sampling : std::max(sampling, (sampling + other) / 1.5);
     const double wanted = left_over / (may_nest && sampling > 5 ? 0.3 : 0.55);
     const double order = std::isfinite(seen_order) ? std::clamp(seen_order, 0.8, 2.0) : 0.8;
-    const double most = std::min({may_nest && sampling < 200 ? 256.0 : 16.0,
-                                  1.0 * max_points / n_carried, 0.95 * max_work / work});
+    const double most =
+        std::min({may_nest && sampling < 200 ? 256.0 : 16.0, for_all_ranks(max_points) / n_carried,
+                  0.95 * for_all_ranks(max_work) / work});
     const double factor = std::min(std::max(std::pow(wanted, 1 / order), 1.5), most);
     if (factor >= 1.3 && (wanted > 1 || accuracy == old_accuracy))
       n_points = 256 * static_cast<Index>(factor * n_points / 256);
@@ -216,6 +239,7 @@ private:
   Index last_points = n_points;
   double last_sampling = 0;
   unsigned n_stalls = 0;
+  unsigned n_rungs = 0;
   std::string field_description;
 };
 

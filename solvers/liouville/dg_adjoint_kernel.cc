@@ -113,8 +113,8 @@ private:
         if (neighbour == DgSpace::wall ||
             std::max(outward * c_nodes[0], outward * c_nodes[line_size - 1]) <= 0)
           continue;
-        const Line beyond =
-            load_line<n, lanes>(terms.test + neighbour * space.column_size() + shift, stride);
+        const Line beyond = load_line<n, lanes>(
+            space.column_in(terms.test, terms.ghosts, neighbour) + shift, stride);
         const Pack difference =
             (dot(ends[1 - side], beyond) - dot(ends[side], test)) * (2.0 * side - 1);
         const Pack jump = c * outward > 0 ? difference : Pack{};

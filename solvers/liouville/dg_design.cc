@@ -80,17 +80,15 @@ void DgDesign::find_box() {
   box = model.initial_density.box();
   const Matrix start = scouts(model);
   const PointField &field = survey.field(survey.trajectory.modes, 1e-3, start.rows());
-  const auto [decay, temperature] = model.problem.noise;
+  const double decay = model.problem.noise.weight_decay;
   const double n_deviations = std::sqrt(-2 * std::log(0.02 * survey.first_accuracy()));
   const Box start_box = box;
-  const auto include = [&, decay = decay, temperature = temperature](double time,
-                                                                     const PointsView &points) {
-    const double variance =
-        temperature * (decay > 0 ? -std::expm1(-2 * decay * time) / decay : 2 * time);
+  const auto include = [&](double time, const PointsView &points) {
+    const double spread = survey.noise_spread(time);
     for (unsigned axis = 0; axis < box.size(); ++axis) {
       // The noise's tail adds in quadrature to what is left of the start's.
       const double kept = start_box[axis].width() / 2 * std::exp(-decay * time);
-      const double extra = std::hypot(kept, n_deviations * std::sqrt(variance)) - kept;
+      const double extra = std::hypot(kept, n_deviations * spread) - kept;
       box[axis].include(points.col(axis).minCoeff() - extra);
       box[axis].include(points.col(axis).maxCoeff() + extra);
     }
@@ -169,10 +167,11 @@ double DgDesign::step(const DgOperator &advection, const DgResolution &resolutio
     const Vector speeds = (advection.field_table.transpose() * residual).cwiseAbs();
     const Matrix by_column = speeds.reshaped(advection.layout.size(), Eigen::AutoSize);
     const Index n = advection.layout.n_y_nodes;
-    const double along_y = advection.space.c_nodes.cwiseAbs().maxCoeff() *
-                           by_column.bottomRows(by_column.rows() - n).maxCoeff();
-    const double square =
-        advection.layout.n_axes * along_y * along_y + std::pow(by_column.topRows(n).maxCoeff(), 2);
+    const double along_y =
+        advection.space.c_nodes.cwiseAbs().maxCoeff() *
+        advection.space.team->max(by_column.bottomRows(by_column.rows() - n).maxCoeff());
+    const double square = advection.layout.n_axes * along_y * along_y +
+                          std::pow(advection.space.team->max(by_column.topRows(n).maxCoeff()), 2);
     stable = std::max(stable,
                       6 * std::sqrt(resolution.step_factor) * problem.noise.temperature / square);
   }
@@ -199,7 +198,7 @@ double DgDesign::work(const DgResolution &resolution) const {
 std::vector<double> dg_start(const MeanFieldModel &model, const DgSpace &space) {
   std::vector<double> density(space.size());
   space.represent(model.problem.initial_density, density);
-  const double mass = space.moments(density).col(0).sum();
+  const double mass = space.team->sum(space.moments(density).col(0).sum());
   for (double &value : density)
     value /= mass;
   return density;

@@ -13,6 +13,7 @@ struct DgResolution {
 
   /// Whether the steps must also suit the linearised equations.
   bool is_linearized = false;
+  bool is_shared = true; ///< Among the ranks.
 
   double n_unknowns() const;
   std::string description() const;

@@ -63,7 +63,10 @@ Matrix exponential(const Matrix &generator) {
 
 } // namespace
 
-DgDiffusion::DgDiffusion(const DgSpace &space, const TrainingNoise &noise) {
+DgDiffusion::DgDiffusion(const DgSpace &space, const TrainingNoise &noise)
+    : team(space.team), cut_axis(space.dimension() - 2),
+      first_layer(space.columns.front().cell[cut_axis] * space.n_nodes),
+      n_layers((space.columns.back().cell[cut_axis] + 1) * space.n_nodes - first_layer) {
   const unsigned c_axis = space.dimension() - 1;
   const Index n = space.n_nodes;
   for (unsigned axis = 0; axis <= c_axis; ++axis) {
@@ -80,7 +83,8 @@ DgDiffusion::DgDiffusion(const DgSpace &space, const TrainingNoise &noise) {
   for (Index column = 0; column < space.n_columns(); ++column)
     for (Index j = 0; j < space.n_y_nodes; ++j) {
       const auto [first, second] = space.columns[column].cell;
-      const Index in_layer = first * n + j % n + masses[0].size() * (second * n + j / n);
+      const Index in_layer = first * n + j % n + masses[0].size() * (second * n + j / n) -
+                             first_layer * (cut_axis == 0 ? 1 : masses[0].size());
       for (Index k = 0; k < masses[c_axis].size(); ++k)
         places[in_layer + k * layer_size] = space.index(column, j, k / n, k % n);
     }
@@ -96,16 +100,52 @@ std::shared_ptr<const DgDiffusion::Propagator> DgDiffusion::propagator(double du
     made.adjoint_along_axis[axis] = masses[axis].cwiseInverse().asDiagonal() *
                                     made.along_axis[axis].transpose() * masses[axis].asDiagonal();
   });
+  if (!team->is_alone()) {
+    const Vector reach =
+        (made.along_axis[cut_axis].middleRows(first_layer, n_layers).cwiseAbs() +
+         made.adjoint_along_axis[cut_axis].middleRows(first_layer, n_layers).cwiseAbs())
+            .colwise()
+            .sum();
+    for (Index layer = 0; layer < reach.size(); ++layer)
+      if (reach[layer] > 0 && (layer < first_layer || layer >= first_layer + n_layers))
+        made.far_layers.push_back(layer);
+    made.halo = team->halo(n_layers, made.far_layers, places.size() / n_layers);
+  }
   if (recent.size() == 8)
     recent.erase(recent.begin());
   return recent.emplace_back(std::make_shared<const Propagator>(std::move(made)));
 }
 
-void DgDiffusion::apply(const std::vector<Matrix> &along_axis, Vector &values) const {
+void DgDiffusion::apply_across_ranks(const Propagator &propagator, const Matrix &matrix,
+                                     const Vector &cube, Vector &turned) const {
+  const Index n_lines = cube.size() / n_layers;
+  const Index n_far = propagator.far_layers.size();
+  Matrix layers(n_lines, n_layers + n_far);
+  layers.leftCols(n_layers) = Eigen::Map<const Matrix>(cube.data(), n_layers, n_lines).transpose();
+  propagator.halo->update_ghosts(layers.data(), layers.data() + cube.size());
+  Matrix weights(n_layers, layers.cols());
+  for (Index k = 0; k < layers.cols(); ++k)
+    weights.col(k) =
+        matrix.col(k < n_layers ? first_layer + k : propagator.far_layers[k - n_layers])
+            .segment(first_layer, n_layers);
+  Eigen::Map<Matrix> result(turned.data(), n_lines, n_layers);
+  for_each_chunk(n_lines, 256, [&](const Chunk &chunk) {
+    result.middleRows(chunk.first, chunk.size).noalias() =
+        layers.middleRows(chunk.first, chunk.size) * weights.transpose();
+  });
+}
+
+void DgDiffusion::apply(const Propagator &propagator, bool adjoint, Vector &values) const {
+  const auto &along_axis = adjoint ? propagator.adjoint_along_axis : propagator.along_axis;
   Vector cube = values(places);
   Vector turned(cube.size());
   // Each product moves the axis that it acts on from first to last.
   for (const Matrix &matrix : along_axis) {
+    if (propagator.halo && &matrix == &along_axis[cut_axis]) {
+      apply_across_ranks(propagator, matrix, cube, turned);
+      cube.swap(turned);
+      continue;
+    }
     const Index n_lines = cube.size() / matrix.rows();
     const Eigen::Map<const Matrix> lines(cube.data(), matrix.rows(), n_lines);
     Eigen::Map<Matrix> result(turned.data(), n_lines, matrix.rows());

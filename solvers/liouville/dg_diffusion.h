@@ -12,6 +12,7 @@ namespace rhoflow {
 /// product of small dense matrices, and it puts no limit on the time step.
 class DgDiffusion {
 public:
+  /// Among several ranks, the space must keep its rows whole.
   DgDiffusion(const DgSpace &space, const TrainingNoise &noise);
 
   /// The exact flow over some time.
@@ -19,13 +20,23 @@ public:
     double duration;
     std::vector<Matrix> along_axis;
     std::vector<Matrix> adjoint_along_axis;
+    /// The other ranks' layers of nodes, along the axis that is cut, which ours depend on.
+    std::vector<std::size_t> far_layers = {};
+    std::shared_ptr<Halo> halo = {};
   };
 
   /// Costly, unless the duration is a recent one. Not for several threads at once.
   std::shared_ptr<const Propagator> propagator(double duration) const;
-  void apply(const std::vector<Matrix> &along_axis, Vector &values) const;
+  void apply(const Propagator &propagator, bool adjoint, Vector &values) const;
 
 private:
+  void apply_across_ranks(const Propagator &propagator, const Matrix &matrix, const Vector &cube,
+                          Vector &turned) const;
+
+  const Team *team;
+  unsigned cut_axis;
+  Index first_layer; ///< Of this rank's nodes along that axis.
+  Index n_layers;
   std::vector<Matrix> generators;
   std::vector<Vector> masses;
   std::vector<Index> places; ///< In the space's layout, of the nodes in tensor order.

@@ -19,6 +19,11 @@ public:
   std::span<const double> density() const { return as_span(current); }
   const Vector &residual() const { return current_residual; }
 
+  template <class Archive>
+  void serialize(Archive &archive) {
+    archive(current, current_residual);
+  }
+
 private:
   const DgOperator &advection;
   Vector current;

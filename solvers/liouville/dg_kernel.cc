@@ -146,7 +146,7 @@ private:
           const Index place = layout.face_slopes(axis, side) + across;
           const auto [least, most] =
               std::minmax({wind[place] * c_nodes[0], wind[place] * c_nodes[line_size - 1]});
-          faces[side] = {stage.in + neighbour * space.column_size() + first,
+          faces[side] = {space.column_in(stage.in, stage.ghosts, neighbour) + first,
                          field[place] * inverse_width, wind[place], most > 0, least < 0};
         }
 

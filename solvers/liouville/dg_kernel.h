@@ -35,6 +35,7 @@ struct DgStage {
   double next_step;
   double *total = nullptr;
   double total_step = 0;
+  const double *ghosts = nullptr; ///< Of `in`.
 };
 
 /// One column's share of two fields: one that moves the density, and one that says which way is
@@ -53,6 +54,7 @@ struct DgAdjointTerms {
   const double *test;
   const double *density;
   double *rate;
+  const double *ghosts; ///< Of `test`.
 };
 
 /// Applies the transpose of that rate to `test`. Writes the derivative of (test, rate of the

@@ -9,7 +9,6 @@ namespace rhoflow {
 namespace {
 
 constexpr double max_unknowns = 2e7;
-constexpr double max_resolved_negative_mass = 0.02;
 
 unsigned degree_for(const MeanFieldProblem &problem) {
   return problem.discretization.degree.value_or(
@@ -23,11 +22,12 @@ public:
   DgLadder(const Survey &survey, Approximation witness, bool resolved_only)
       : design(survey), problem(survey.model.problem), witness(std::move(witness)),
         resolved_only(resolved_only) {
-    if (!problem.discretization.cells.empty() && resolution(2).n_unknowns() > max_unknowns)
+    if (!problem.discretization.cells.empty() &&
+        resolution(2).n_unknowns() > for_all_ranks(max_unknowns))
       throw InputError(keys::cells,
                        fmt::format("with the finer mesh that checks it, this needs more "
                                    "than the limit of {:.0f} unknowns",
-                                   max_unknowns));
+                                   for_all_ranks(max_unknowns)));
   }
 
   void climb(Observer &observer) override {
@@ -38,9 +38,9 @@ public:
     // The first two rungs are only there to judge the third.
     const double max_negative_mass =
         resolved_only ? max_resolved_negative_mass * (level < 2 ? 5 : 1) : infinity;
-    DgSolution solution = solve_dg(design, current, design.survey.modes(accuracy),
-                                   max_negative_mass, design.survey.n_times(),
-                                   [&](double time) { observer.progress(task, time / end); });
+    DgSolution solution = solve_dg(
+        design, current, design.survey.modes(accuracy), max_negative_mass, design.survey.n_times(),
+        [&](double time) { observer.progress(task, time / end); }, observer.journal());
     rungs.push_back(solution.trajectory.values);
     ++level;
 
@@ -53,9 +53,10 @@ public:
       result = {std::move(solution.trajectory), errors, current.description()};
       space = solution.space;
       const auto &times = result->trajectory.history.times;
-      result->resolution = {static_cast<std::uint64_t>(space->n_unknowns()),
-                            static_cast<std::uint64_t>(space->n_columns() * current.cells.back()),
-                            current.degree};
+      result->resolution = {
+          static_cast<std::uint64_t>(current.n_unknowns()),
+          static_cast<std::uint64_t>(space->n_whole_columns() * current.cells.back()),
+          current.degree};
       for (std::size_t i = 1; i < times.size(); ++i)
         result->resolution.time_step =
             std::max(result->resolution.time_step, times[i] - times[i - 1]);
@@ -73,7 +74,8 @@ public:
 
   double next_work() const override {
     const DgResolution next = resolution(level);
-    return gave_up || next.n_unknowns() > max_unknowns ? infinity : design.work(next);
+    return gave_up || next.n_unknowns() > for_all_ranks(max_unknowns) ? infinity
+                                                                      : design.work(next);
   }
 
   /// Hopes for order six.

@@ -8,7 +8,7 @@ namespace rhoflow {
 ///
 ///     L eta = -div(eta v) - div(rho v[d]),    d = the modes of the output of eta.
 ///
-/// Any number of threads may use it, each on vectors of its own.
+/// On one rank, any number of threads may use it, each on vectors of its own.
 class DgLinearization {
 public:
   DgLinearization(const DgOperator &advection, Vector density, const Vector &residual);

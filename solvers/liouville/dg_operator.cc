@@ -89,19 +89,21 @@ DgOperator::DgOperator(const DgSpace &space, const Modes &modes, const TrainingN
 }
 
 Vector DgOperator::residual(std::span<const double> density) const {
-  return moment_table * space.moments(density).col(1).cwiseQuotient(space.y_nodes.weights) -
-         modes.target;
+  const Vector signed_density = space.moments(density).col(1).cwiseQuotient(space.y_nodes.weights);
+  return space.team->sums<Vector>(moment_table * signed_density) - modes.target;
 }
 
 std::function<void(Vector &)> DgOperator::half_step(double length, bool adjoint) const {
   if (!diffusion)
     return [](Vector &) {};
   return [this, adjoint, half = diffusion->propagator(length / 2)](Vector &values) {
-    diffusion->apply(adjoint ? half->adjoint_along_axis : half->along_axis, values);
+    diffusion->apply(*half, adjoint, values);
   };
 }
 
-Vector DgOperator::apply(const Vector &residual, const DgStage &stage) const {
+Vector DgOperator::apply(const Vector &residual, DgStage stage) const {
+  const Vector ghosts = space.ghosts_of(stage.in);
+  stage.ghosts = ghosts.data();
   const std::size_t task_size = space.columns_per_task();
   const Index n = layout.n_y_nodes;
   Matrix parts(modes.size(), n_chunks(space.n_columns(), task_size));
@@ -118,7 +120,7 @@ Vector DgOperator::apply(const Vector &residual, const DgStage &stage) const {
     parts.col(chunk.index).noalias() =
         moment_table.middleCols(chunk.first * n, chunk.size * n) * signed_density;
   });
-  return parts.rowwise().sum() - modes.target;
+  return space.team->sums<Vector>(parts.rowwise().sum()) - modes.target;
 }
 
 double DgOperator::stable_step(const Vector &residual) const {
@@ -135,7 +137,7 @@ double DgOperator::stable_step(const Vector &residual) const {
     fastest = std::max(fastest, crossings);
   }
   // A fit to the stability limits of upwind DG for degrees 1 to 7, with a margin.
-  return 2 / std::pow(space.n_nodes, 1.7) / fastest;
+  return 2 / std::pow(space.n_nodes, 1.7) / space.team->max(fastest);
 }
 
 } // namespace rhoflow

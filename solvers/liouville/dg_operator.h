@@ -13,7 +13,7 @@ public:
 
   Vector residual(std::span<const double> density) const;
   /// Does the stage in the field of `residual`, and returns the residual of `stage.next`.
-  Vector apply(const Vector &residual, const DgStage &stage) const;
+  Vector apply(const Vector &residual, DgStage stage) const;
   /// The flow of weight decay and temperature over half this length, for `lawson_step`.
   std::function<void(Vector &)> half_step(double length, bool adjoint) const;
   /// The longest stable step of the five-stage Runge-Kutta method, for advection in this field.

@@ -1,6 +1,7 @@
 #include "solvers/liouville/dg_solve.h"
 
 #include "solvers/liouville/dg_flow.h"
+#include "solvers/numerics/bookmark.h"
 
 #include <fmt/core.h>
 
@@ -45,17 +46,13 @@ double free_energy_beside_loss(const MeanFieldProblem &problem, const DgSpace &s
 
 double negative_mass(const DgSpace &space, std::span<const double> density) {
   const Vector negative_part = (-as_vector(density)).cwiseMax(0);
-  return space.moments({negative_part.data(), density.size()}).col(0).sum();
+  return space.team->sum(space.moments({negative_part.data(), density.size()}).col(0).sum());
 }
 
-} // namespace
-
-DgSolution solve_dg(const DgDesign &design, const DgResolution &resolution,
-                    std::shared_ptr<const Modes> modes, double max_negative_mass,
-                    std::size_t n_times, const std::function<void(double)> &after_step) {
+void advance(const DgDesign &design, const DgResolution &resolution, double max_negative_mass,
+             std::size_t n_times, const std::function<void(double)> &after_step, Bookmark &bookmark,
+             DgSolution &solution) {
   const MeanFieldModel &model = design.survey.model;
-  DgSolution solution{{std::move(modes)},
-                      std::make_shared<const DgSpace>(design.mesh(resolution), resolution.degree)};
   const DgSpace &space = *solution.space;
   Trajectory &trajectory = solution.trajectory;
   const DgOperator advection(space, *trajectory.modes, model.problem.noise);
@@ -69,10 +66,12 @@ DgSolution solve_dg(const DgDesign &design, const DgResolution &resolution,
   const auto frame_times = model.problem.frame_times();
   double time = 0;
   double length = 0;
-  for (const double end :
-       std::span(model.problem.output_times).first(std::min(n_times, design.survey.n_times()))) {
+  double span_start = 0;
+  bookmark.resume(solution, flow, time, length, span_start);
+  const auto ends = std::span(model.problem.output_times).first(n_times);
+  for (const double end : ends.subspan(trajectory.values.size())) {
     // A backward solve interpolates between four steps.
-    const double cap = resolution.is_linearized ? (end - time) / 3 : infinity;
+    const double cap = resolution.is_linearized ? (end - span_start) / 3 : infinity;
     while (time < end) {
       const double longest =
           std::min(cap, design.step(advection, resolution, time, flow.residual()));
@@ -89,24 +88,52 @@ DgSolution solve_dg(const DgDesign &design, const DgResolution &resolution,
       if (!(trajectory.modes->loss(flow.residual()) <= max_loss) ||
           (is_checked && negative_mass(space, flow.density()) > max_negative_mass)) {
         trajectory.failure = fmt::format("the dg scheme breaks down at t = {:g}", time);
-        return solution;
+        return;
       }
       trajectory.history.add(time, flow.residual());
       after_step(time);
+      bookmark.offer(solution, flow, time, length, span_start);
     }
+    span_start = end;
 
-    UnitMeasure units{space.y_nodes.points, space.moments(flow.density())};
+    const UnitMeasure units{space.y_nodes.points, space.moments(flow.density())};
     trajectory.record_output(model, units, integrate_averages(model, space, flow.density()),
-                             free_energy_beside_loss(model.problem, space, flow.density()));
+                             free_energy_beside_loss(model.problem, space, flow.density()),
+                             *space.team);
     solution.negative_mass.push_back(negative_mass(space, flow.density()));
     if (!std::ranges::binary_search(frame_times, end))
       continue;
     const bool is_noisy = model.problem.noise.temperature > 0;
     if (solution.densities.size() == trajectory.frames.size() &&
         (is_noisy || solution.negative_mass.back() <= max_pictured_negative_mass) &&
-        (solution.densities.size() + 1.0) * space.size() <= (is_noisy ? 10 : 1) * max_kept_values)
+        (solution.densities.size() + 1.0) * space.mean_size() <=
+            (is_noisy ? 10 : 1) * max_kept_values)
       solution.densities.emplace_back(flow.density().begin(), flow.density().end());
-    trajectory.frames.push_back(std::move(units));
+    trajectory.frames.push_back(
+        {space.on_all_y_nodes(units.y), space.on_all_y_nodes(units.moments)});
+  }
+}
+
+} // namespace
+
+DgSolution solve_dg(const DgDesign &design, const DgResolution &resolution,
+                    std::shared_ptr<const Modes> modes, double max_negative_mass,
+                    std::size_t n_times, const std::function<void(double)> &after_step,
+                    Journal *journal) {
+  DgSolution solution{
+      {std::move(modes)},
+      std::make_shared<const DgSpace>(design.mesh(resolution), resolution.degree,
+                                      resolution.is_shared ? Team::current() : Team::alone(),
+                                      design.survey.model.problem.noise.is_present())};
+  // The layout of the values depends on the processor's registers.
+  Bookmark bookmark(journal,
+                    fmt::format("{} ({}), {} lanes", resolution.description(),
+                                journal ? journal->next_number() : 0, solution.space->n_lanes),
+                    *solution.space->team);
+  if (!bookmark.recall(solution)) {
+    advance(design, resolution, max_negative_mass, std::min(n_times, design.survey.n_times()),
+            after_step, bookmark, solution);
+    bookmark.finish(solution);
   }
   return solution;
 }

@@ -6,6 +6,8 @@
 #include "solvers/numerics/element_tables.h"
 #include "solvers/numerics/parallel.h"
 
+#include <map>
+
 namespace rhoflow {
 namespace {
 
@@ -38,28 +40,58 @@ Matrix LineElement::values(const VectorView &positions) const {
   return products;
 }
 
-std::vector<DgSpace::Column> DgSpace::columns_of(const PhaseMesh &mesh) {
-  const std::array<Index, 2> counts{mesh.n_cells(0), mesh.dimension() == 3 ? mesh.n_cells(1) : 1};
-  std::vector<Column> columns(counts[0] * counts[1]);
-  for (Index i = 0; i < std::ssize(columns); ++i) {
-    columns[i].cell = {i % counts[0], i / counts[0]};
-    for (unsigned axis = 0; axis + 1 < mesh.dimension(); ++axis)
+void DgSpace::make_own_columns(const Team &ranks, bool keeps_rows) {
+  const std::array<Index, 2> counts{mesh.n_cells(0), n_whole_columns() / mesh.n_cells(0)};
+  const Index unit = keeps_rows && dimension() == 3 ? counts[0] : 1;
+  team = n_whole_columns() / unit >= ranks.size ? &ranks : &Team::alone();
+  const Chunk share = team->share_of(n_whole_columns() / unit);
+  first_column = share.first * unit;
+  columns.resize(share.size * unit);
+
+  std::map<std::size_t, std::vector<Index *>> ghost_users;
+  for (Index i = first_column; Column & column : columns) {
+    column.cell = {i % counts[0], i / counts[0]};
+    for (unsigned axis = 0; axis + 1 < dimension(); ++axis)
       for (const Index side : {0, 1}) {
-        const Index own = columns[i].cell[axis];
-        const Index next = own + 2 * side - 1;
+        const Index next = column.cell[axis] + 2 * side - 1;
         const Index wrapped = (next + counts[axis]) % counts[axis];
-        columns[i].neighbours[axis][side] = next == wrapped || mesh.periodic[axis]
-                                                ? i + (wrapped - own) * (axis == 0 ? 1 : counts[0])
-                                                : wall;
+        const Index other = i + (wrapped - column.cell[axis]) * (axis == 0 ? 1 : counts[0]);
+        Index &neighbour = column.neighbours[axis][side] = other - first_column;
+        if (next != wrapped && !mesh.periodic[axis])
+          neighbour = wall;
+        else if (neighbour < 0 || neighbour >= n_columns())
+          ghost_users[other].push_back(&neighbour);
       }
+    ++i;
   }
-  return columns;
+  std::vector<std::size_t> ghosts;
+  ghosts.reserve(ghost_users.size());
+  for (const auto &[ghost, users] : ghost_users) {
+    for (Index *neighbour : users)
+      *neighbour = n_columns() + n_ghosts;
+    ghosts.push_back(ghost);
+    ++n_ghosts;
+  }
+  halo = team->halo(n_columns(), ghosts, column_size());
 }
 
-DgSpace::DgSpace(PhaseMesh mesh_, unsigned degree)
+Vector DgSpace::ghosts_of(const double *values) const {
+  Vector ghosts(n_ghosts * column_size());
+  halo->update_ghosts(values, ghosts.data());
+  return ghosts;
+}
+
+Matrix DgSpace::on_all_y_nodes(const Matrix &own) const {
+  Matrix all = Matrix::Zero(n_whole_columns() * n_y_nodes, own.cols());
+  all.middleRows(first_column * n_y_nodes, own.rows()) = own;
+  return team->sums(std::move(all));
+}
+
+DgSpace::DgSpace(PhaseMesh mesh_, unsigned degree, const Team &ranks, bool keeps_rows)
     : mesh(std::move(mesh_)), element(degree), n_nodes(degree + 1),
       n_y_nodes(dimension() == 2 ? n_nodes : n_nodes * n_nodes), n_lanes(simd::n_lanes()),
-      n_batches(n_chunks(mesh.n_cells(dimension() - 1), n_lanes)), columns(columns_of(mesh)) {
+      n_batches(n_chunks(mesh.n_cells(dimension() - 1), n_lanes)), team(&ranks) {
+  make_own_columns(ranks, keeps_rows);
   const unsigned c_axis = dimension() - 1;
   y_nodes = {Matrix(n_columns() * n_y_nodes, c_axis), Vector(n_columns() * n_y_nodes)};
   for (Index i = 0; i < n_columns(); ++i) {
@@ -215,17 +247,13 @@ Vector DgSpace::sample(std::span<const double> values, const UniformGrid &grid) 
   const Index n_first = grid.n_points[0];
   const Index n_second = dimension() == 3 ? grid.n_points[1] : 1;
   const Index n_c_cells = mesh.n_cells(dimension() - 1);
-  std::vector<Index> column_at(n_columns());
-  for (Index i = 0; i < n_columns(); ++i)
-    column_at[columns[i].cell[0] + mesh.n_cells(0) * columns[i].cell[1]] = i;
-
   Matrix samples = Matrix::Zero(n_first * n_second, grid.n_points.back());
   parallel_for(samples.rows(), [&](std::size_t row) {
     const Index first = lines[0].cells[row % n_first];
     const Index second = dimension() == 3 ? lines[1].cells[row / n_first] : 0;
-    if (first < 0 || second < 0)
+    const Index column = first + mesh.n_cells(0) * second - first_column;
+    if (first < 0 || second < 0 || column < 0 || column >= n_columns())
       return;
-    const Index column = column_at[first + mesh.n_cells(0) * second];
     Matrix along_c = Matrix::Zero(n_nodes, n_c_cells);
     for (Index j = 0; j < n_y_nodes; ++j) {
       const double weight = lines[0].basis(row % n_first, j % n_nodes) *
@@ -238,7 +266,7 @@ Vector DgSpace::sample(std::span<const double> values, const UniformGrid &grid) 
       if (const Index cell = lines.back().cells[i]; cell >= 0)
         samples(row, i) = lines.back().basis.row(i).dot(along_c.col(cell));
   });
-  return samples.reshaped();
+  return team->sums(std::move(samples)).reshaped();
 }
 
 } // namespace rhoflow

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "solvers/numerics/dense.h"
+#include "solvers/numerics/team.h"
 #include "solvers/problem/frame.h"
 
 namespace rhoflow {
@@ -32,15 +33,19 @@ struct LineElement {
 /// A column is one cell of the mesh in y with all the cells above it along c. The field U is shared
 /// by a column, so its cells go side by side into the lanes of vector registers. A column's values
 /// are contiguous, as [batch of cells][y node][c node][lane], and it reaches its neighbours by
-/// index. So columns are what threads share out, and what a rank would own or hold as ghosts.
+/// index. So columns are what threads share out, and what a rank owns or holds as ghosts. All
+/// counts, nodes and values are those of this rank's own columns.
 class DgSpace {
 public:
-  DgSpace(PhaseMesh mesh, unsigned degree);
+  /// A mesh that is too small to share is kept whole on each rank. With `keeps_rows`, it is cut
+  /// only across the last axis of y.
+  DgSpace(PhaseMesh mesh, unsigned degree, const Team &ranks = Team::alone(),
+          bool keeps_rows = false);
 
   static constexpr Index wall = -1;
   struct Column {
     std::array<Index, 2> cell;                      ///< Along each axis of y.
-    std::array<std::array<Index, 2>, 2> neighbours; ///< [axis][side]: a column, or `wall`.
+    std::array<std::array<Index, 2>, 2> neighbours; ///< [axis][side]: a column, a ghost, or `wall`.
   };
 
   unsigned dimension() const { return mesh.dimension(); }
@@ -56,6 +61,21 @@ public:
     return column * column_size() + c_cell / n_lanes * batch_size() +
            (y_node * n_nodes + c_node) * n_lanes + c_cell % n_lanes;
   }
+  /// Over all ranks.
+  Index n_whole_columns() const {
+    return mesh.n_cells(0) * (dimension() == 3 ? mesh.n_cells(1) : 1);
+  }
+  /// The same on all ranks, and about `size()`.
+  double mean_size() const { return 1.0 * n_whole_columns() * column_size() / team->size; }
+  /// The values on the other ranks' columns that touch ours, which are numbered after ours.
+  Vector ghosts_of(const double *values) const;
+  const double *column_in(const double *values, const double *ghosts, Index column) const {
+    return column < n_columns() ? values + column * column_size()
+                                : ghosts + (column - n_columns()) * column_size();
+  }
+  /// From a row for each of our y nodes, to one for each of all ranks.
+  Matrix on_all_y_nodes(const Matrix &own) const;
+
   /// How many columns are worth a task of their own.
   std::size_t columns_per_task() const { return 1 + 12'000 / column_size(); }
 
@@ -80,6 +100,8 @@ public:
   Index n_y_nodes; ///< In a column, with the first axis running fastest.
   Index n_lanes;
   Index n_batches;
+  const Team *team;
+  Index first_column = 0; ///< Among those of all ranks.
   std::vector<Column> columns;
 
   WeightedPoints y_nodes;  ///< Column by column.
@@ -88,7 +110,10 @@ public:
   Vector c_inverse_widths; ///< For each cell; zero in the padding.
 
 private:
-  static std::vector<Column> columns_of(const PhaseMesh &mesh);
+  Index n_ghosts = 0;
+  std::shared_ptr<Halo> halo;
+
+  void make_own_columns(const Team &ranks, bool keeps_rows);
   Box cell_box(Index column, Index c_cell) const;
   void project_cut_cells(const Formula &formula, std::span<double> values) const;
 };

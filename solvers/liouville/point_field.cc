@@ -95,7 +95,8 @@ PointField::PointField(const MeanFieldModel &model, std::shared_ptr<const Modes>
     grid.reset();
 }
 
-Vector PointField::residual(const PointsView &points, const VectorView &weights) const {
+Vector PointField::residual(const PointsView &points, const VectorView &weights,
+                            const Team &team) const {
   const Index n_parameters = points.cols() - 1;
   const Index n_parts = n_chunks(points.rows(), chunk_size(grid));
   Matrix at_skeleton = Matrix::Zero(modes->skeleton.rows(), n_parts);
@@ -115,12 +116,12 @@ Vector PointField::residual(const PointsView &points, const VectorView &weights)
           model.outputs(y(strays, Eigen::all), signed_weights(strays), modes->skeleton);
   });
 
-  Vector residual = -modes->target;
+  Vector output = Vector::Zero(modes->size());
   if (!at_skeleton.isZero(0))
-    residual.noalias() += modes->from_skeleton * at_skeleton.rowwise().sum();
+    output.noalias() += modes->from_skeleton * at_skeleton.rowwise().sum();
   if (grid)
-    residual.noalias() += mode_coefficients.transpose() * sum_in_order(on_grid);
-  return residual;
+    output.noalias() += mode_coefficients.transpose() * sum_in_order(on_grid);
+  return team.sums(std::move(output)) - modes->target;
 }
 
 void PointField::direct_gather(const Vector &residual, const PointsView &y,

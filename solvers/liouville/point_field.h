@@ -2,6 +2,7 @@
 
 #include "solvers/liouville/modes.h"
 #include "solvers/numerics/spline_grid.h"
+#include "solvers/numerics/team.h"
 
 #include <memory>
 
@@ -19,8 +20,9 @@ public:
   PointField(const MeanFieldModel &model, std::shared_ptr<const Modes> modes, const Matrix &visited,
              double accuracy, Index n_points);
 
-  /// The residual of the network whose units are these weighted points.
-  Vector residual(const PointsView &points, const VectorView &weights) const;
+  /// The residual of the network whose units are the weighted points of all ranks of `team`.
+  Vector residual(const PointsView &points, const VectorView &weights,
+                  const Team &team = Team::alone()) const;
   /// v = -grad (c U) at the points.
   void velocity(const Vector &residual, const PointsView &points, Eigen::Ref<Matrix> result) const;
 

@@ -5,13 +5,13 @@
 namespace rhoflow {
 namespace {
 
-constexpr double max_work = Ladder::max_work;
 /// For a solve that has no hope of meeting the tolerance.
 constexpr double max_hopeless_work = 1e10;
 
 bool is_worth_climbing(const Ladder &ladder) {
   if (ladder.is_done() || std::isinf(ladder.next_work()))
     return false;
+  const double max_work = for_all_ranks(Ladder::max_work);
   const bool has_estimate = ladder.result && std::isfinite(ladder.result->excess());
   return ladder.next_work() <=
          (has_estimate && ladder.remaining_work() > 2 * max_work ? max_hopeless_work : max_work);

@@ -30,10 +30,9 @@ double Survey::first_accuracy() const {
   return std::max(model.problem.tolerance.value / 4, 1e-13);
 }
 
-double Survey::noise_spread() const {
+double Survey::noise_spread(double time) const {
   const auto [decay, temperature] = model.problem.noise;
-  const double end = model.problem.output_times.back();
-  return std::sqrt(temperature * (decay > 0 ? -std::expm1(-2 * decay * end) / decay : 2 * end));
+  return std::sqrt(temperature * (decay > 0 ? -std::expm1(-2 * decay * time) / decay : 2 * time));
 }
 
 std::shared_ptr<const Modes> Survey::modes(double accuracy) const {

@@ -26,8 +26,9 @@ public:
   std::size_t n_times() const { return trajectory.values.size(); }
   double end_time() const { return n_times() > 0 ? model.problem.output_times[n_times() - 1] : 0; }
 
-  /// The survey leaves the temperature out. By the end, it alone would spread a point this far.
-  double noise_spread() const;
+  /// The survey leaves the temperature out. By `time`, it alone would spread a point this far.
+  double noise_spread(double time) const;
+  double noise_spread() const { return noise_spread(model.problem.output_times.back()); }
 
   struct Snapshot {
     double time;

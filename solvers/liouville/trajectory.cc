@@ -60,11 +60,13 @@ double History::step_at(double time) const {
 }
 
 void Trajectory::record_output(const MeanFieldModel &model, const UnitMeasure &units,
-                               const Matrix &averages, double free_energy_beside_loss) {
+                               const Matrix &own_averages, double free_energy_beside_loss,
+                               const Team &team) {
+  const Matrix averages = team.sums(own_averages);
   const Index n_probes = model.probes.rows();
   Vector now(2 + averages.rows() + n_probes);
-  now << units.moments.col(0).sum(), modes->loss(history.residuals.back()), averages.col(0),
-      model.outputs(units.y, units.moments.col(1), model.probes);
+  now << team.sum(units.moments.col(0).sum()), modes->loss(history.residuals.back()),
+      averages.col(0), team.sums(model.outputs(units.y, units.moments.col(1), model.probes));
   // The loss has the units of the target squared; of the two scales, the stricter holds.
   const double size = model.target_size;
   Vector scales(now.size());
@@ -73,7 +75,7 @@ void Trajectory::record_output(const MeanFieldModel &model, const UnitMeasure &u
   if (const double temperature = model.problem.noise.temperature; temperature > 0) {
     for (Vector *list : {&now, &scales})
       list->conservativeResize(list->size() + 1);
-    now[now.size() - 1] = now[1] + free_energy_beside_loss;
+    now[now.size() - 1] = now[1] + team.sum(free_energy_beside_loss);
     scales[now.size() - 1] = std::max(temperature, scales[1]);
   }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "solvers/liouville/modes.h"
+#include "solvers/numerics/team.h"
 
 #include <memory>
 
@@ -14,6 +15,11 @@ struct UnitMeasure {
   static UnitMeasure of_points(const PointsView &points, const VectorView &weights);
   /// The kernel MF (19) between the first `n_modes` input functions of `modes`.
   Matrix kernel(const Modes &modes, Index n_modes) const;
+
+  template <class Archive>
+  void serialize(Archive &archive) {
+    archive(y, moments);
+  }
 };
 
 /// The weights of up to four consecutive times in the cubic interpolant at some time.
@@ -45,9 +51,15 @@ struct Trajectory {
   double work = 0;                         ///< In modelled nanoseconds of one core.
   std::optional<std::string> failure = {}; ///< Why it ended before the last output time.
 
-  /// `averages` has a row for each: its integral, and that of its absolute value.
+  /// `averages` has a row for each: its integral, and that of its absolute value. Like `units` and
+  /// the free energy, it is this rank's share.
   void record_output(const MeanFieldModel &model, const UnitMeasure &units, const Matrix &averages,
-                     double free_energy_beside_loss = 0);
+                     double free_energy_beside_loss = 0, const Team &team = Team::alone());
+
+  template <class Archive>
+  void serialize(Archive &archive) {
+    archive(history.times, history.residuals, values, allowed, frames, work, failure);
+  }
 };
 
 } // namespace rhoflow

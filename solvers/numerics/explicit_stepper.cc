@@ -126,19 +126,22 @@ double ExplicitStepper::try_chebyshev(double step) {
 
 /// A power iteration on differences of the rate, which goes on from the last direction found.
 void ExplicitStepper::estimate_spectral_radius() {
-  if (!(stiffest_direction.norm() > 0)) {
+  const auto norm = [&](const Vector &part) {
+    return std::sqrt(system.team->sum(part.squaredNorm()));
+  };
+  if (!(norm(stiffest_direction) > 0)) {
     // The rate itself lies along the slow directions; scattering it reaches the others.
     std::minstd_rand random;
     std::uniform_real_distribution<double> factor(-1, 2);
     stiffest_direction = current_rate.unaryExpr([&](double v) { return v * factor(random); });
   }
-  const double distance = 1e-9 * current.norm();
+  const double distance = 1e-9 * norm(current);
   double radius = 0;
-  for (int iteration = 0; iteration < 12 && stiffest_direction.norm() > 0; ++iteration) {
-    combine(next, Term{1, current}, Term{distance / stiffest_direction.norm(), stiffest_direction});
+  for (int iteration = 0; iteration < 12 && norm(stiffest_direction) > 0; ++iteration) {
+    combine(next, Term{1, current}, Term{distance / norm(stiffest_direction), stiffest_direction});
     evaluate(now, next, stiffest_direction);
     stiffest_direction -= current_rate;
-    const double before = std::exchange(radius, stiffest_direction.norm() / distance);
+    const double before = std::exchange(radius, norm(stiffest_direction) / distance);
     if (std::abs(radius - before) < 0.03 * radius)
       break;
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "solvers/numerics/dense.h"
+#include "solvers/numerics/team.h"
 
 #include <functional>
 
@@ -11,6 +12,7 @@ struct OdeSystem {
   std::function<void(double time, const Vector &state, Vector &rate)> rate;
   /// The size of a step's error, in units of what is allowed.
   std::function<double(const Vector &error)> error_size;
+  const Team *team = &Team::alone(); ///< Each of its ranks holds a part of the state.
 };
 
 /// Adaptive explicit steps for a large system whose Jacobian has real eigenvalues, as a gradient
@@ -28,6 +30,13 @@ public:
   const Vector &state() const { return current; }
   const Vector &rate() const { return current_rate; }
   std::size_t n_evaluations() const { return evaluations; }
+
+  template <class Archive>
+  void serialize(Archive &archive) {
+    archive(now, current, current_rate, evaluations, method, proposed_step, stiffest_direction,
+            spectral_radius, radius_age, stint.n_steps_left, stint.mark_time,
+            stint.mark_evaluations, pace_to_beat, stint_length);
+  }
 
 private:
   enum Method { dormand_prince, chebyshev };

@@ -88,6 +88,7 @@ public:
   }
   double min(double value) const { return -max(-value); }
   bool any(bool holds) const { return max(holds ? 1 : 0) > 0; }
+  void wait_for_all() const { sum(0); }
 
   /// Every rank's bytes.
   virtual std::vector<std::string> gather(std::string own) const { return {std::move(own)}; }
@@ -117,6 +118,18 @@ public:
   unsigned n_on_this_machine = 1;
   mutable Traffic traffic;
 };
+
+/// Calls `task(i)` for each i < n: on all threads, or else in order if the tasks talk to the ranks
+/// of `team`.
+void for_each_with(const Team &team, std::size_t n, const std::function<void(std::size_t)> &task);
+
+/// Calls `task(i)` on all threads, for each i < n that is this rank's turn.
+void for_own_turns(std::size_t n, const std::function<void(std::size_t)> &task);
+
+/// A limit on work or memory for one rank, raised for all that share the job.
+inline double for_all_ranks(double limit) {
+  return limit * Team::current().size;
+}
 
 /// The ranks that a launcher such as mpirun has started, or else this process alone.
 std::unique_ptr<Team> join_launched_ranks();

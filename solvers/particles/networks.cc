@@ -1,5 +1,6 @@
 #include "solvers/particles/networks.h"
 
+#include "solvers/numerics/bookmark.h"
 #include "solvers/numerics/parallel.h"
 #include "solvers/particles/training_plan.h"
 
@@ -16,7 +17,16 @@ constexpr std::size_t most_pictured_units = 10'000;
 constexpr std::size_t enough_networks = 16;
 
 /// One network's quantities at each output time that it reached.
-using Record = std::vector<std::vector<double>>;
+struct Record {
+  std::vector<std::vector<double>> values;
+  std::vector<Columns> pictured_units; ///< At the frame times, for one of the networks.
+
+  const std::vector<double> &operator[](std::size_t time) const { return values[time]; }
+  template <class Archive>
+  void serialize(Archive &archive) {
+    archive(values, pictured_units);
+  }
+};
 
 struct Sample {
   double mean = 0;
@@ -79,8 +89,7 @@ public:
     check_descent();
     if (problem.fluctuations.from_sgd && plan.sgd.count >= enough_networks)
       check_sgd();
-    for (const Frame &frame : frames)
-      observer.frame("particles", frame);
+
     return results;
   }
 
@@ -91,18 +100,25 @@ private:
     TrainedGroup trained{group, std::vector<Record>(group.count)};
     const std::string task = fmt::format("Training networks of width {}", group.width);
     std::atomic<std::size_t> n_done = 0;
-    parallel_for(group.count, [&](std::size_t index) {
-      trained.records[index] = (this->*method)(group, index);
-      observer.progress(task, 1.0 * ++n_done / group.count);
-    });
+    const double n_own = n_chunks(group.count, Team::current().size);
+    deal_out(observer.journal(), fmt::format("networks {}", group.id), std::span(trained.records),
+             [&](std::size_t index, Bookmark &) {
+               trained.records[index] = (this->*method)(group, index);
+               observer.progress(task, ++n_done / n_own);
+             });
     for (const Record &record : trained.records)
-      plan.n_times = std::min(plan.n_times, record.size());
+      plan.n_times = std::min(plan.n_times, record.values.size());
     return trained;
   }
 
   void check_descent() {
     const TrainedGroup rough = train_all(plan.rougher(plan.descent), &Trainer::descend);
     const TrainedGroup own = train_all(plan.descent, &Trainer::descend);
+    const auto frame_times = problem.frame_times();
+    for (std::size_t i = 0; const Columns &units : own.records[0].pictured_units)
+      observer.frame(
+          "particles",
+          {frame_times[i++], PointCloud{units}, {{problem.variables.back(), {units.back()}}}});
     const std::size_t count = own.group.count;
     const auto names = problem.quantities();
     for (std::size_t i = 0; i < plan.n_times; ++i) {
@@ -156,9 +172,9 @@ private:
                            source.stream(group, index, NetworkSource::noise));
       if (n_steps == 0 && !network.descend(batch, duration, group.accuracy))
         break;
-      record.push_back(network.observe(batch));
+      record.values.push_back(network.observe(batch));
       if (is_pictured && std::ranges::binary_search(frame_times, end))
-        frames.push_back(picture(network, end));
+        record.pictured_units.push_back(pictured_units(network));
     }
     return record;
   }
@@ -205,12 +221,12 @@ private:
       for (std::size_t k = 0; k < values.size(); ++k)
         values[k] =
             std::pow(values[k] - others[k], 2) / 2 * group.batch_size / std::min(group.step, end);
-      record.push_back(std::move(values));
+      record.values.push_back(std::move(values));
     }
     return record;
   }
 
-  Frame picture(const Network &network, double time) const {
+  Columns pictured_units(const Network &network) const {
     Columns points = network.units();
     for (unsigned axis = 0; axis < points.size(); ++axis) {
       points[axis].resize(std::min(network.width(), most_pictured_units));
@@ -219,8 +235,7 @@ private:
         if (problem.is_periodic(axis))
           y = period.lower + compute(Operation::mod, y - period.lower, period.width());
     }
-    const Field weight{problem.variables.back(), {points.back()}};
-    return {time, PointCloud{std::move(points)}, {weight}};
+    return points;
   }
 
   const MeanFieldProblem &problem;
@@ -228,7 +243,6 @@ private:
   NetworkSource source;
   TrainingPlan plan;
   Results results;
-  std::vector<Frame> frames;
 };
 
 } // namespace

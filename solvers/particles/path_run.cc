@@ -1,6 +1,7 @@
 #include "solvers/particles/path_run.h"
 
 #include "solvers/formula/simd.h"
+#include "solvers/numerics/bookmark.h"
 #include "solvers/numerics/parallel.h"
 
 #include <atomic>
@@ -26,6 +27,20 @@ struct Output {
     Field survival{"survival", {std::move(points.back())}};
     points.pop_back();
     return {tally.time, PointCloud{std::move(points)}, {std::move(survival)}};
+  }
+};
+
+/// One batch's part of all outputs.
+struct BatchState {
+  std::span<Output> outputs;
+  std::size_t batch = 0;
+  std::size_t n_blocks_done = 0;
+
+  template <class Archive>
+  void serialize(Archive &archive) {
+    archive(n_blocks_done);
+    for (Output &output : outputs)
+      archive(output.tally.sums_of(batch), output.shown[batch]);
   }
 };
 
@@ -170,14 +185,23 @@ std::vector<Estimate> PathRun::follow(const PathMeasures &measures, Observer &ob
 
   const std::size_t n_blocks = n_chunks(paths_per_batch, max_block_size);
   std::atomic<std::size_t> n_done = 0;
-  parallel_for(PathTally::n_batches, [&](std::size_t batch) {
-    for (std::size_t block = 0; block < n_blocks; ++block) {
+  const double n_own = n_blocks * n_chunks(PathTally::n_batches, Team::current().size);
+  std::array<BatchState, PathTally::n_batches> states;
+  for (std::size_t batch = 0; batch < states.size(); ++batch)
+    states[batch] = {outputs, batch};
+  const auto follow_batch = [&](std::size_t batch, Bookmark &bookmark) {
+    bookmark.resume(states[batch]);
+    for (std::size_t &block = states[batch].n_blocks_done; block < n_blocks;) {
       const RandomStream own{random.seed, random.stream, block * PathTally::n_batches + batch};
       const std::size_t size = (paths_per_batch + block) / n_blocks;
       Block(*this, measures.langevin, batch, own, start(own, size)).follow(outputs, block == 0);
-      observer.progress("Following paths", ++n_done / (1.0 * n_blocks * PathTally::n_batches));
+      ++block;
+      bookmark.offer(states[batch]);
+      observer.progress("Following paths", ++n_done / n_own);
     }
-  });
+  };
+  deal_out(observer.journal(), "paths " + std::to_string(random.stream),
+           std::span<BatchState>(states), follow_batch);
 
   std::vector<Estimate> estimates;
   for (const Output &output : outputs) {

@@ -42,6 +42,8 @@ public:
   /// The steps that `add_recent_exit` is told of.
   void set_recent_steps(std::size_t n_steps, double length);
 
+  std::span<double> sums_of(std::size_t batch) { return {row(batch, fine), 2 * n_columns}; }
+
   /// Leaves out what the paths cannot tell.
   std::vector<Estimate> estimates(std::size_t paths_per_batch) const;
 

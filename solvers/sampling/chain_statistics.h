@@ -15,6 +15,11 @@ public:
   /// `values` holds one for each chain, for one step after another.
   void add(std::span<const double> values);
 
+  template <class Archive>
+  void serialize(Archive &archive) {
+    archive(n_added, origin, open_sum, square_sum, closed_sums);
+  }
+
 private:
   friend struct ChainSummary;
 

@@ -37,6 +37,12 @@ public:
   std::size_t size() const { return accepted.size(); }
   std::size_t dimension() const { return position.size() / size(); }
 
+  template <class Archive>
+  void serialize(Archive &archive) {
+    archive(position, accepted, n_steps_taken, step_size, next_draw, normals, log_uniforms, value,
+            gradient, last_excess, n_reversals);
+  }
+
   std::vector<double> position;
   std::vector<double> accepted; ///< For each chain, 1 if its last proposal was taken, else 0.
   std::uint64_t n_steps_taken = 0;

@@ -1,6 +1,7 @@
 #include "solvers/sampling/potential_run.h"
 
 #include "solvers/formula/simd.h"
+#include "solvers/numerics/bookmark.h"
 #include "solvers/numerics/parallel.h"
 
 namespace rhoflow {
@@ -68,6 +69,7 @@ struct PotentialRun::Group {
   std::size_t first_chain;
   Chains chains;
   std::vector<ChainSums> sums; ///< For each function.
+  std::span<std::vector<double>> saved_rows, preview_rows;
 };
 
 /// What one thread works on at a time.
@@ -76,6 +78,15 @@ struct PotentialRun::Task {
   std::optional<Projections> projections;
   Columns recent; ///< Each function's values at the last few steps, step by step.
   std::vector<unsigned> batches;
+
+  template <class Archive>
+  void serialize(Archive &archive) {
+    for (Group &group : groups)
+      archive(group.chains, std::span(group.sums), group.saved_rows, group.preview_rows);
+    if (projections)
+      archive(*projections);
+    archive(batches);
+  }
 };
 
 PotentialRun::PotentialRun(const SamplingProblem &problem, std::size_t sampler_index,
@@ -85,8 +96,8 @@ PotentialRun::PotentialRun(const SamplingProblem &problem, std::size_t sampler_i
             formulas.target.dimension()),
       preview(problem.samplers[sampler_index], problem.n_chains, slices ? 4096 : 32'768,
               std::min(3U, formulas.target.dimension())),
-      sampler(problem.samplers[sampler_index]), formulas(formulas), n_chains(problem.n_chains),
-      n_slices(slices ? slices->directions.size() : 0) {
+      sampler_index(sampler_index), sampler(problem.samplers[sampler_index]), formulas(formulas),
+      n_chains(problem.n_chains), n_slices(slices ? slices->directions.size() : 0) {
   const TypedPotential &target = formulas.target;
   const std::size_t n_functions = target.dimension() + target.averages.size() + 1;
   const std::size_t largest = target.dimension() > 32 ? 32 : 128;
@@ -107,18 +118,42 @@ PotentialRun::PotentialRun(const SamplingProblem &problem, std::size_t sampler_i
            Chains(std::make_unique<FormulaPotential>(formulas), bounded_axes(target), sampler,
                   problem.temperature, size, start.draw({problem.seed, 0, group}, size),
                   {problem.seed, sampler_index + 1, group}),
-           std::vector(n_functions, ChainSums(size, n_chains, sampler.n_steps - sampler.burn_in))});
+           std::vector(n_functions, ChainSums(size, n_chains, sampler.n_steps - sampler.burn_in)),
+           saved.rows_of(group * group_size, size), preview.rows_of(group * group_size, size)});
     }
   });
 }
 
 PotentialRun::~PotentialRun() = default;
 
-void PotentialRun::advance_to(std::uint64_t step, StepCounter &counter) {
-  parallel_for(tasks.size(), [&](std::size_t index) {
-    for (Group &group : tasks[index].groups)
-      advance(tasks[index], group, step, counter);
-  });
+std::vector<Projections::Distance> PotentialRun::run(std::span<const std::uint64_t> stops,
+                                                     const Projections *law, StepCounter &counter) {
+  // Some tenths of a second, after which all chains are at the same step.
+  const std::uint64_t stride = 16 + (1 << 24) / (n_chains * formulas.target.dimension());
+  std::vector<Projections::Distance> distances;
+  std::uint64_t step = 0;
+  std::span<Task> all(tasks);
+  Bookmark bookmark(counter.observer.journal(), "chains " + std::to_string(sampler_index),
+                    Team::current());
+  if (bookmark.recall(all, distances))
+    return distances;
+  bookmark.resume(step, all, distances);
+  counter.add(step * n_chains / Team::current().size);
+  while (step < stops.back()) {
+    const std::uint64_t stop = *std::ranges::upper_bound(stops, step);
+    step = std::min(stop, step + stride);
+    for_own_turns(tasks.size(), [&](std::size_t index) {
+      for (Group &group : tasks[index].groups)
+        advance(tasks[index], group, step, counter);
+    });
+    if (step == stop && (law || stop == stops.back()))
+      exchange_turns(all);
+    if (step == stop && law)
+      distances.push_back(Projections::wasserstein(projections(), *law));
+    bookmark.offer(step, all, distances);
+  }
+  bookmark.finish(all, distances);
+  return distances;
 }
 
 void PotentialRun::advance(Task &task, Group &group, std::uint64_t step, StepCounter &counter) {

@@ -25,7 +25,10 @@ public:
                const Slices *slices);
   ~PotentialRun();
 
-  void advance_to(std::uint64_t step, StepCounter &counter);
+  /// Takes the chains through the `stops`, and returns the distance to `law` at each, if it is
+  /// given.
+  std::vector<Projections::Distance> run(std::span<const std::uint64_t> stops,
+                                         const Projections *law, StepCounter &counter);
 
   std::vector<const Projections *> projections() const;
   /// The functions are the variables, then the averages, then the acceptance.
@@ -42,6 +45,7 @@ private:
   void record(Task &task, Group &group, std::size_t n_steps);
   void bin(Task &task, const Group &group, std::size_t n_steps) const;
 
+  std::size_t sampler_index;
   const Sampler &sampler;
   const PotentialFormulas &formulas;
   std::uint64_t n_chains;

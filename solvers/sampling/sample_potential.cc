@@ -1,4 +1,5 @@
 #include "solvers/numerics/parallel.h"
+#include "solvers/numerics/team.h"
 #include "solvers/problem/input_error.h"
 #include "solvers/sampling/exact_law.h"
 #include "solvers/sampling/potential_run.h"
@@ -15,7 +16,7 @@ constexpr std::size_t n_bars = 80;
 constexpr std::size_t n_curve_points = 600;
 
 /// The steps after which the kept samples number 10, 20, 50, 100 and so on, and the last step.
-std::vector<std::uint64_t> checkpoints(const Sampler &sampler) {
+std::vector<std::uint64_t> reported_steps(const Sampler &sampler) {
   std::vector<std::uint64_t> steps;
   for (std::uint64_t decade = 10; decade < sampler.n_steps; decade *= 10)
     for (const std::uint64_t factor : {1, 2, 5})
@@ -73,7 +74,8 @@ public:
     std::vector<Columns> previews(outputs.size());
     {
       const PhaseTimer timer(observer, "sampling");
-      parallel_for(outputs.size(), [&](std::size_t k) { previews[k] = run_one(k, outputs[k]); });
+      for_each_with(Team::current(), outputs.size(),
+                    [&](std::size_t k) { previews[k] = run_one(k, outputs[k]); });
     }
     for (std::size_t k = 0; k < outputs.size() && target.dimension() <= 3; ++k)
       observer.frame("particles" + outputs[k].suffix,
@@ -102,13 +104,10 @@ private:
   /// Returns some of the samples.
   Columns run_one(std::size_t index, SamplerOutput &output) {
     PotentialRun run(problem, index, formulas, start, law ? &law->slices : nullptr);
-    for (const std::uint64_t step : checkpoints(output.sampler)) {
-      run.advance_to(step, counter);
-      if (law) {
-        const auto [value, error] = Projections::wasserstein(run.projections(), law->projections);
-        output.add("wasserstein", step, value, error);
-      }
-    }
+    const auto stops = reported_steps(output.sampler);
+    for (std::size_t k = 0;
+         const auto [value, error] : run.run(stops, law ? &law->projections : nullptr, counter))
+      output.add("wasserstein", stops[k++], value, error);
     add_averages(run, output);
     output.add_samples(target.variables, std::move(run.saved));
 

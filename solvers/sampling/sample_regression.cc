@@ -1,3 +1,4 @@
+#include "solvers/numerics/bookmark.h"
 #include "solvers/numerics/parallel.h"
 #include "solvers/particles/batch_means.h"
 #include "solvers/sampling/regression_network.h"
@@ -14,7 +15,7 @@ constexpr std::uint64_t max_predictions = 2000;
 constexpr std::size_t min_batches = 8;
 
 /// Steps 0, 1, 2, 5, 10, ... and then twenty even stretches.
-std::vector<std::uint64_t> checkpoints(std::uint64_t n_steps) {
+std::vector<std::uint64_t> reported_steps(std::uint64_t n_steps) {
   std::vector<std::uint64_t> steps{0};
   for (std::uint64_t decade = 1; decade < n_steps; decade *= 10)
     for (const std::uint64_t factor : {1, 2, 5})
@@ -50,15 +51,26 @@ struct PredictionSum {
       prediction /= count;
     return mean_squared_error(mean, examples);
   }
+
+  template <class Archive>
+  void serialize(Archive &archive) {
+    archive(sum, count);
+  }
 };
 
 /// What is left of a chain when it has ended. Its weights may be millions, so they are not kept.
 struct ChainRecord {
   ChainSums acceptance;
   ChainSums watched_loss; ///< On the test set or, without one, on the training set.
-  std::vector<double> train_loss = {}, test_loss = {}; ///< At the checkpoints.
+  std::vector<double> train_loss = {}, test_loss = {}; ///< At the reported steps.
   std::vector<PredictionSum> batches = {};
   double step_size = 0;
+  std::span<std::vector<double>> saved_rows = {};
+
+  template <class Archive>
+  void serialize(Archive &archive) {
+    archive(acceptance, watched_loss, train_loss, test_loss, batches, step_size, saved_rows);
+  }
 };
 
 class RegressionRun {
@@ -66,14 +78,17 @@ public:
   RegressionRun(const SamplingProblem &problem, std::size_t index, const NetworkShape &shape)
       : problem(problem), index(index), sampler(problem.samplers[index]), shape(shape),
         training(shape.regression.training), test(shape.regression.test),
-        steps(checkpoints(sampler.n_steps)), n_kept(sampler.n_steps - sampler.burn_in),
+        steps(reported_steps(sampler.n_steps)), n_kept(sampler.n_steps - sampler.burn_in),
         n_predictions(std::min(n_kept, max_predictions)),
         saved(sampler, problem.n_chains, problem.n_saved_samples, shape.n_parameters),
         records(problem.n_chains, {ChainSums(1, problem.n_chains, n_kept),
                                    ChainSums(1, problem.n_chains, n_predictions)}) {}
 
   SamplerOutput run(StepCounter &counter) {
-    parallel_for(records.size(), [&](std::size_t chain) { run_chain(chain, counter); });
+    for (std::size_t chain = 0; chain < records.size(); ++chain)
+      records[chain].saved_rows = saved.rows_of(chain, 1);
+    deal_out(counter.observer.journal(), "regression " + std::to_string(index), std::span(records),
+             [&](std::size_t chain, Bookmark &bookmark) { run_chain(chain, counter, bookmark); });
     SamplerOutput output(problem, index);
     add_losses("train_loss", &ChainRecord::train_loss, output);
     if (test.n_rows() > 0) {
@@ -91,7 +106,7 @@ public:
   }
 
 private:
-  void run_chain(std::size_t chain, StepCounter &counter) {
+  void run_chain(std::size_t chain, StepCounter &counter, Bookmark &bookmark) {
     constexpr double blow_up = 1e12;
     auto potential = std::make_unique<RegressionNetwork>(shape);
     RegressionNetwork &network = *potential;
@@ -102,14 +117,17 @@ private:
     const auto loss_on = [&](const Examples &examples) {
       return mean_squared_error(network.predict(chains.position.data(), examples), examples);
     };
-    for (const std::uint64_t checkpoint : steps) {
-      while (chains.n_steps_taken < checkpoint) {
+    bookmark.resume(chains, record);
+    counter.add(chains.n_steps_taken);
+    for (const std::uint64_t stop : std::span(steps).subspan(record.train_loss.size())) {
+      while (chains.n_steps_taken < stop) {
         chains.step();
         if (chains.n_steps_taken > sampler.burn_in)
           keep_sample(chain, chains, network);
         if (chains.n_steps_taken % 16 == 0)
           chains.require_finite();
         counter.add(1);
+        bookmark.offer(chains, record);
       }
       record.train_loss.push_back(loss_on(training));
       if (!(record.train_loss.back() <= blow_up * record.train_loss.front()))

@@ -1,5 +1,6 @@
 #include "solvers/sampling/sampler_output.h"
 
+#include "solvers/numerics/team.h"
 #include "solvers/particles/batch_means.h"
 
 #include <fmt/core.h>
@@ -19,11 +20,11 @@ void move_to_end(std::vector<Item> &from, std::vector<Item> &to) {
 
 StepCounter::StepCounter(const SamplingProblem &problem, Observer &observer) : observer(observer) {
   for (const Sampler &sampler : problem.samplers)
-    total += 1.0 * sampler.n_steps * problem.n_chains;
+    total += 1.0 * sampler.n_steps * n_chunks(problem.n_chains, Team::current().size);
 }
 
 void StepCounter::add(std::uint64_t n_steps) {
-  observer.progress("Sampling", (done += n_steps) / total);
+  observer.progress("Sampling", std::min(1.0, (done += n_steps) / total));
 }
 
 SampleStore::SampleStore(const Sampler &sampler, std::uint64_t n_chains, std::uint64_t n_rows,

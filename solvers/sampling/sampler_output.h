@@ -15,8 +15,9 @@ public:
   StepCounter(const SamplingProblem &problem, Observer &observer);
   void add(std::uint64_t n_steps);
 
-private:
   Observer &observer;
+
+private:
   double total = 0;
   std::atomic<std::uint64_t> done = 0;
 };
@@ -34,6 +35,13 @@ public:
   /// The first step after `step` at which anything is due.
   std::uint64_t next_due(std::uint64_t step) const {
     return n_steps - (n_steps - step - 1) / stride * stride;
+  }
+
+  /// The rows that belong to a run of chains.
+  std::span<std::vector<double>> rows_of(std::uint64_t first_chain, std::uint64_t count) {
+    const std::uint64_t first = std::min(first_chain, n_chains);
+    return std::span(rows).subspan(first * per_chain,
+                                   std::min(count, n_chains - first) * per_chain);
   }
 
   std::vector<std::vector<double>> rows;

@@ -37,9 +37,19 @@ public:
     /// The standard error of the distribution functions, integrated: the size that sampling noise
     /// alone would give the distance, and a bound on the distance's own standard error.
     double error;
+
+    template <class Archive>
+    void serialize(Archive &archive) {
+      archive(value, error);
+    }
   };
   /// W1 between all `parts` together and `law`, averaged over the slices.
   static Distance wasserstein(std::span<const Projections *const> parts, const Projections &law);
+
+  template <class Archive>
+  void serialize(Archive &archive) {
+    archive(weights, overshoots);
+  }
 
 private:
   struct Pooled;

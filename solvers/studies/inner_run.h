@@ -30,6 +30,8 @@ public:
   void progress(std::string_view task, double fraction) override { study.progress(task, fraction); }
   void note(const std::string &line) override { study.detail("  " + line); }
 
+  Journal *journal() override { return study.journal(); }
+
 private:
   Observer &study;
 };

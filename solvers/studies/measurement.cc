@@ -1,5 +1,6 @@
 #include "solvers/studies/measurement.h"
 
+#include "solvers/studies/archived_results.h"
 #include "solvers/studies/stopwatch.h"
 #include "solvers/studies/study.h"
 
@@ -49,9 +50,8 @@ std::vector<Estimate> sampled_estimates(const std::vector<Estimate> &all) {
   return last;
 }
 
-} // namespace
-
-Measurement measure(const ParameterFile &file, const MeasurementTask &task, Observer &study) {
+Measurement measure_afresh(const ParameterFile &file, const MeasurementTask &task,
+                           Observer &study) {
   using enum ConvergencePlan::Measured;
   Measurement measurement;
   const auto failure = failure_of(file, [&] {
@@ -73,6 +73,23 @@ Measurement measure(const ParameterFile &file, const MeasurementTask &task, Obse
     measurement.resolution = results.resolution;
   });
   return failure ? Measurement{.failure = failure} : std::move(measurement);
+}
+
+} // namespace
+
+Measurement measure(const ParameterFile &file, const MeasurementTask &task, Observer &study) {
+  // A density is compared whole, so each rank does the run by itself.
+  const Team::Scope by_itself(Team::alone());
+  const std::string name = run_name(file) + ", after " + std::to_string(task.earlier.size()) +
+                           ", of kind " + std::to_string(static_cast<int>(task.measured));
+  Measurement measurement;
+  Bookmark bookmark(study.journal(), name);
+  if (!bookmark.recall(measurement)) {
+    const Journal::Chapter chapter(study.journal(), name);
+    measurement = measure_afresh(file, task, study);
+    bookmark.finish(measurement);
+  }
+  return measurement;
 }
 
 } // namespace rhoflow

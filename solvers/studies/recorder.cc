@@ -14,8 +14,11 @@ namespace fs = std::filesystem;
 
 /// Later output times may be added; anything else must be as it was.
 void require_same_problem(const ParameterFile &file, const fs::path &folder) {
-  const auto record = OutputFolder::earlier_file(folder, "parameters.prm");
-  if (!record && fs::exists(folder) && !fs::is_empty(folder))
+  const fs::path checkpointed = Checkpoints::parameters_in(folder);
+  const auto record = fs::exists(checkpointed)
+                          ? checkpointed
+                          : OutputFolder::earlier_file(folder, "parameters.prm");
+  if (!record && !OutputFolder::is_unused(folder))
     throw InputError(fmt::format("{} holds no run to resume", folder.string()));
   if (!record)
     return;
@@ -27,6 +30,28 @@ void require_same_problem(const ParameterFile &file, const fs::path &folder) {
       throw InputError(key, fmt::format("cannot resume {}: this key was '{}' and is now '{}'",
                                         folder.string(), before, now));
   }
+}
+
+std::string data_stamp(const ParameterFile &file) {
+  std::string stamp;
+  std::error_code unread;
+  for (const Key *key :
+       {&keys::data_file, &keys::mesh_file, &keys::training_file, &keys::test_file})
+    if (file.has(*key))
+      stamp += fmt::format("{} {}\n", fs::file_size(file.path(*key), unread),
+                           fs::last_write_time(file.path(*key), unread).time_since_epoch().count());
+  return stamp;
+}
+
+/// What the busiest rank has sent.
+std::string traffic_text(const Team &team) {
+  const auto [n_reductions, n_reduced, n_messages, n_sent] = team.traffic;
+  std::vector<double> most{1.0 * n_messages, 1.0 * n_sent};
+  team.reduce(most, Team::Reduction::max);
+  return fmt::format(
+      "Each of {} ranks took part in {} reductions of {} numbers in all, and sent at most {:.0f} "
+      "messages with {:.0f} numbers to its neighbours.",
+      team.size, n_reductions, n_reduced, most[0], most[1]);
 }
 
 fs::path choose_folder(const ParameterFile &file, const RunOptions &options) {
@@ -42,13 +67,24 @@ fs::path choose_folder(const ParameterFile &file, const RunOptions &options) {
 
 Recorder::Recorder(const ParameterFile &file, Kinds kind, const RunOptions &options,
                    Observer &screen)
-    : folder(choose_folder(file, options), options.overwrite || options.resume), screen(screen),
-      plotter(folder), report{file.source().stem().string(), {}, {}} {
+    : folder(choose_folder(file, options), options.overwrite || options.resume),
+      checkpoints({folder.path(), file.record(kind), data_stamp(file), options.checkpoint_interval,
+                   options.resume}),
+      screen(screen), report{file.source().stem().string(), {}, {}} {
   report.parameters = file.record(kind);
   report.version = version();
-  write("parameters.prm", report.parameters);
-  log = fmt::format("{}\n{} threads, {} doubles to a vector register, seed {}\n\n", version(),
-                    n_threads(), simd::n_lanes(), file.text(keys::seed));
+  if (folder.team.is_leader()) {
+    // A resumed run reads this file, so it must never be seen in part.
+    const fs::path record = folder.file("parameters.prm");
+    write_text_file(record.string() + ".part", report.parameters);
+    fs::rename(record.string() + ".part", record);
+    plotter.emplace(folder);
+  }
+  log = fmt::format("{}\n{} rank{} of {} threads, {} doubles to a vector register, seed {}\n\n",
+                    version(), folder.team.size, folder.team.is_alone() ? "" : "s", n_threads(),
+                    simd::n_lanes(), file.text(keys::seed));
+  for (const std::string &remark : checkpoints.remarks)
+    announce(remark);
 }
 
 void Recorder::note(const std::string &line) {
@@ -81,14 +117,15 @@ void Recorder::announce(const std::string &line) {
 }
 
 void Recorder::write(const std::string &name, std::string_view text) {
-  write_text_file(folder.file(name), text);
+  if (folder.team.is_leader())
+    write_text_file(folder.file(name), text);
 }
 
-void Recorder::finish(const Verdict &verdict, std::vector<ReportTable> tables,
-                      std::vector<Plot> plots) {
+void Recorder::write_report(const Verdict &verdict, std::vector<ReportTable> tables,
+                            std::vector<Plot> plots) {
   try {
     const PhaseTimer timer(*this, "drawing plots");
-    report.figures = plotter.draw(std::move(plots));
+    report.figures = plotter->draw(std::move(plots));
   } catch (const std::runtime_error &error) {
     // The numbers are worth keeping even if their pictures cannot be drawn.
     note(fmt::format("The report has no plots: {}.", error.what()));
@@ -104,9 +141,19 @@ void Recorder::finish(const Verdict &verdict, std::vector<ReportTable> tables,
   for (const auto &[phase, seconds] : timings)
     log += fmt::format("  {:<32}{:.4f}\n", phase, seconds);
   write("log.txt", log);
+}
+
+void Recorder::finish(const Verdict &verdict, std::vector<ReportTable> tables,
+                      std::vector<Plot> plots) {
+  if (!folder.team.is_alone())
+    detail(traffic_text(folder.team));
+  if (folder.team.is_leader())
+    write_report(verdict, std::move(tables), std::move(plots));
   for (const fs::path &renamed : folder.commit())
     screen.note(fmt::format("A file that rhoflow did not write was in the way; it is now {}",
                             renamed.string()));
+  folder.team.wait_for_all();
+  checkpoints.discard();
 }
 
 std::string description_text(const Description &description) {

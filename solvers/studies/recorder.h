@@ -1,5 +1,6 @@
 #pragma once
 
+#include "solvers/io/checkpoints.h"
 #include "solvers/io/parameter_file.h"
 #include "solvers/io/report.h"
 #include "solvers/problem/observer.h"
@@ -13,6 +14,7 @@ struct RunOptions {
   std::optional<std::filesystem::path> folder; ///< By default a free name under output/.
   bool overwrite = false;
   bool resume = false;
+  double checkpoint_interval = 10; ///< In seconds.
 };
 
 /// What a command has to tell once its folder is written.
@@ -23,17 +25,20 @@ struct Outcome {
 };
 
 /// Owns the output folder of a run or a study, keeps its log, and passes notes and progress on to
-/// the screen. Unless `finish` is reached, nothing is left written.
+/// the screen. Unless `finish` is reached, only checkpoints are left written. Each rank has one,
+/// and the leader's writes the files.
 class Recorder : public Observer {
 public:
   Recorder(const ParameterFile &file, Kinds kind, const RunOptions &options, Observer &screen);
 
   void progress(std::string_view task, double fraction) override {
+    checkpoints.require_success();
     screen.progress(task, fraction);
   }
   void note(const std::string &line) override;
   void detail(const std::string &line) override;
   void timing(std::string_view phase, double seconds) override;
+  Journal *journal() override { return &*checkpoints.journal; }
 
   /// Shows the problem as understood. The report repeats it.
   void describe(Description lines);
@@ -44,6 +49,7 @@ public:
   void finish(const Verdict &verdict, std::vector<ReportTable> tables, std::vector<Plot> plots);
 
   OutputFolder folder;
+  Checkpoints checkpoints;
 
 private:
   struct Timing {
@@ -51,8 +57,11 @@ private:
     double seconds;
   };
 
+  void write_report(const Verdict &verdict, std::vector<ReportTable> tables,
+                    std::vector<Plot> plots);
+
   Observer &screen;
-  Plotter plotter;
+  std::optional<Plotter> plotter;
   Report report;
   Stopwatch stopwatch;
   std::mutex mutex;

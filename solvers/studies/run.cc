@@ -54,7 +54,14 @@ RunOutcome run(const ParameterFile &file, const RunOptions &options, Observer &s
   recorder.timing("reading", reading.seconds());
   recorder.describe(study->describe());
 
-  const auto [solved, sampled, rows, verdict] = solve_and_check(*study, recorder);
+  Findings findings;
+  try {
+    findings = solve_and_check(*study, recorder);
+  } catch (const InputError &) {
+    recorder.checkpoints.discard();
+    throw;
+  }
+  const auto &[solved, sampled, rows, verdict] = findings;
   recorder.finish_series();
   recorder.write("results.csv", results_csv(rows));
   std::vector<Plot> plots = recorder.densities.plots(sampled);

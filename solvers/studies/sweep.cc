@@ -3,6 +3,7 @@
 #include "solvers/formula/nearest_name.h"
 #include "solvers/io/sweep_tables.h"
 #include "solvers/io/text.h"
+#include "solvers/studies/archived_results.h"
 #include "solvers/studies/inner_run.h"
 #include "solvers/studies/run.h"
 
@@ -104,6 +105,26 @@ std::unique_ptr<Study> first_readable(const std::vector<ParameterFile> &files) {
   throw InputError(*first_failure);
 }
 
+/// One rank does the whole run, in a subfolder with checkpoints of its own.
+void do_run(const ParameterFile &file, RunOptions options, Recorder &recorder, SweptRun &swept) {
+  const Team::Scope by_itself(Team::alone());
+  Bookmark bookmark(recorder.journal(), run_name(file) + " in " + swept.folder);
+  if (bookmark.recall(swept))
+    return;
+  InnerRunObserver observer(recorder);
+  options.folder = recorder.folder.path() / swept.folder;
+  const auto failure = failure_of(file, [&] {
+    RunOutcome outcome = run(file, options, observer);
+    swept.verdict = outcome.verdict;
+    swept.rows = std::move(outcome.rows);
+  });
+  swept.has_failed = failure.has_value();
+  if (failure)
+    swept.verdict = {false, "Failed: " + *failure};
+  else
+    bookmark.finish(swept);
+}
+
 Verdict judge_sweep(const std::vector<SweptRun> &runs) {
   const auto is_trusted = [](const SweptRun &run) { return run.verdict.trusted; };
   const auto first = std::ranges::find_if_not(runs, is_trusted);
@@ -142,25 +163,19 @@ Outcome sweep(const ParameterFile &file, const SweepOptions &varied, const RunOp
   recorder.describe(std::move(description));
   example.reset();
 
-  for (std::size_t i = 0; i < files.size(); ++i) {
-    SweptRun &swept =
-        record.runs.emplace_back(SweptRun{all_values[i], fmt::format("run-{}", i + 1)});
-    InnerRunObserver observer(recorder);
-    const auto failure = failure_of(files[i], [&] {
-      RunOutcome outcome =
-          run(files[i], {recorder.folder.path() / swept.folder, options.overwrite, options.resume},
-              observer);
-      swept.verdict = outcome.verdict;
-      swept.rows = std::move(outcome.rows);
-    });
-    swept.has_failed = failure.has_value();
-    if (failure)
-      swept.verdict = {false, "Failed: " + *failure};
-    if (!failure || options.resume)
-      recorder.folder.claim_run(swept.folder);
+  for (std::size_t i = 0; i < files.size(); ++i)
+    record.runs.push_back({all_values[i], fmt::format("run-{}", i + 1)});
+  const Team &team = Team::current();
+  for (std::size_t i = team.rank; i < files.size(); i += team.size) {
+    SweptRun &swept = record.runs[i];
+    do_run(files[i], options, recorder, swept);
     recorder.announce(fmt::format("Run {} of {} ({}): {}", i + 1, files.size(),
                                   fmt::join(swept.values, "; "), swept.verdict.line));
   }
+  exchange_turns(std::span(record.runs));
+  for (const SweptRun &swept : record.runs)
+    if (!swept.has_failed || options.resume)
+      recorder.folder.claim_run(swept.folder);
   if (std::ranges::all_of(record.runs, &SweptRun::has_failed))
     throw InputError("no run succeeded. Run 1: " + record.runs[0].verdict.line);
 

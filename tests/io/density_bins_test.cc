@@ -30,7 +30,7 @@ Frame sheared_normal(unsigned first_row, unsigned end_row) {
 }
 
 TEST(DensityBins, PiecesOfAShearedMeshAddUpToTheMarginal) {
-  const Box box = pictured_box(sheared_normal(0, 12));
+  const Box box = pictured_box(sheared_normal(0, 12), Team::alone());
   DensityBins bins(sheared_normal(0, 5), box);
   const DensityBins rest(sheared_normal(5, 12), box);
   for (std::size_t i = 0; i < bins.mass.size(); ++i) {

@@ -33,8 +33,10 @@ fs::path Scratch::write(const std::string &name, const std::string &text) const 
   return folder / name;
 }
 
-ProgramRun Scratch::run(const std::vector<std::string> &arguments) const {
-  std::vector<std::string> words{RHOFLOW_PROGRAM};
+ProgramRun Scratch::run(const std::vector<std::string> &arguments,
+                        std::vector<std::string> launcher) const {
+  std::vector<std::string> words = std::move(launcher);
+  words.emplace_back(RHOFLOW_PROGRAM);
   words.insert(words.end(), arguments.begin(), arguments.end());
   std::vector<char *> argv(words.size() + 1);
   for (std::size_t i = 0; i < words.size(); ++i)
@@ -49,7 +51,7 @@ ProgramRun Scratch::run(const std::vector<std::string> &arguments) const {
                                    0600);
   posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
   pid_t child = 0;
-  const int failure = posix_spawn(&child, argv[0], &actions, nullptr, argv.data(), environ);
+  const int failure = posix_spawnp(&child, argv[0], &actions, nullptr, argv.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   int status = 0;
   if (failure != 0 || waitpid(child, &status, 0) != child)

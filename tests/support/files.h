@@ -24,8 +24,9 @@ public:
 
   std::filesystem::path operator/(const std::string &name) const { return folder / name; }
   std::filesystem::path write(const std::string &name, const std::string &text) const;
-  /// Runs the rhoflow program in this folder.
-  ProgramRun run(const std::vector<std::string> &arguments) const;
+  /// Runs the rhoflow program in this folder, through a command such as `timeout` if one is given.
+  ProgramRun run(const std::vector<std::string> &arguments,
+                 std::vector<std::string> launcher = {}) const;
 
 private:
   std::filesystem::path folder;

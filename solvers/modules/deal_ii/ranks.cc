@@ -109,8 +109,9 @@ public:
   }
 
   bool is_first_to_fail() const override {
+    if (n_earlier >= 0)
+      return n_earlier == 0;
     const int one = 1;
-    int n_earlier = 0;
     MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, failures);
     MPI_Fetch_and_op(&one, &n_earlier, MPI_INT, 0, 0, MPI_SUM, failures);
     MPI_Win_unlock(0, failures);
@@ -124,6 +125,7 @@ public:
 
 private:
   MPI_Win failures = MPI_WIN_NULL; ///< Rank 0 counts them.
+  mutable int n_earlier = -1;      ///< Failures, once this rank has asked.
 };
 
 } // namespace

@@ -3,6 +3,8 @@
 #include <Amesos.h>
 #include <Epetra_CrsMatrix.h>
 #include <Epetra_Export.h>
+#include <Epetra_Import.h>
+#include <Epetra_IntVector.h>
 #include <Epetra_LinearProblem.h>
 #include <Epetra_Map.h>
 #include <Epetra_MpiComm.h>
@@ -12,6 +14,18 @@
 
 namespace rhoflow::deal_ii {
 namespace {
+
+/// MUMPS needs the unknowns of all ranks to be numbered from 0, without gaps.
+std::vector<int> numbered_without_gaps(const std::vector<int> &names) {
+  const Epetra_MpiComm ranks(MPI_COMM_WORLD);
+  const Epetra_Map touched(-1, static_cast<int>(names.size()), names.data(), 0, ranks);
+  const Epetra_Map owned = Epetra_Util::Create_OneToOne_Map(touched);
+  const Epetra_Map consecutive(-1, owned.NumMyElements(), 0, ranks);
+  const Epetra_IntVector own_numbers(Copy, owned, consecutive.MyGlobalElements());
+  Epetra_IntVector numbers(touched);
+  numbers.Import(own_numbers, Epetra_Import(touched, owned), Insert);
+  return {numbers.Values(), numbers.Values() + names.size()};
+}
 
 /// A distributed Trilinos matrix, factored by MUMPS.
 class MumpsFactors : public SharedFactors {
@@ -68,7 +82,7 @@ private:
 std::unique_ptr<SharedFactors> factorize_on_all_ranks(std::span<const std::size_t> names,
                                                       std::span<const double> matrix) {
   auto factors =
-      std::make_unique<MumpsFactors>(std::vector<int>(names.begin(), names.end()), matrix);
+      std::make_unique<MumpsFactors>(numbered_without_gaps({names.begin(), names.end()}), matrix);
   return factors->factorize() ? std::move(factors) : nullptr;
 }
 

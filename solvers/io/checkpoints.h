@@ -1,0 +1,56 @@
+#pragma once
+
+#include "solvers/io/checkpoint_file.h"
+
+#include <thread>
+
+namespace rhoflow {
+
+/// Keeps this rank's journal on the disk, in the subfolder `checkpoint` of a run's folder. A thread
+/// writes it at intervals, and keeps the checkpoint before as well.
+class Checkpoints {
+public:
+  struct Settings {
+    std::filesystem::path run_folder;
+    std::string parameters; ///< The text of the run's parameter file.
+    std::string data_stamp; ///< Changes when one of its data files does.
+    double interval;        ///< In seconds.
+    bool resumes;
+  };
+
+  explicit Checkpoints(Settings any_settings);
+  Checkpoints(const Checkpoints &) = delete;
+  Checkpoints &operator=(const Checkpoints &) = delete;
+  /// Unless they were discarded, tries to write a last one.
+  ~Checkpoints();
+
+  /// Removes them, and writes no more.
+  void discard();
+  /// Throws if the thread could not write one.
+  void require_success();
+
+  /// Writes those of all runs under way in this process, and returns how many runs there are.
+  static std::size_t save_all();
+  /// The parameter file of the run whose checkpoints lie in `run_folder`.
+  static std::filesystem::path parameters_in(const std::filesystem::path &run_folder);
+
+  std::optional<Journal> journal;
+  std::vector<std::string> remarks; ///< On what a resumed run found.
+
+private:
+  std::filesystem::path own_file(std::string_view ending) const;
+  Journal::Entries read(std::string_view ending);
+  void remove_files() const;
+  void write();
+  void keep_writing(const std::stop_token &stop);
+
+  Settings settings;
+  unsigned rank;
+  std::mutex mutex;
+  bool is_discarded = false;
+  std::atomic<bool> has_failed = false;
+  std::exception_ptr failure;
+  std::jthread writer;
+};
+
+} // namespace rhoflow
