@@ -3,29 +3,17 @@
 #include "solvers/liouville/dg_design.h"
 #include "solvers/liouville/dg_flow.h"
 #include "solvers/numerics/parallel.h"
+#include "tests/benchmarks/timing.h"
 #include "tests/support/mean_field.h"
 #include "tests/support/plain_advection.h"
 
 #include <fmt/core.h>
 
-#include <chrono>
-
 namespace {
-
-template <class Action>
-double best_seconds(int n_repeats, const Action &action) {
-  double best = rhoflow::infinity;
-  for (int i = 0; i < n_repeats; ++i) {
-    const auto start = std::chrono::steady_clock::now();
-    action();
-    best = std::min(
-        best, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
-  }
-  return best;
-}
 
 void compare() {
   using namespace rhoflow;
+  using testing::best_seconds;
   const MeanFieldModel model(testing::mean_field_problem("sine_bumps_early"));
   const Survey survey(model);
   const DgDesign design(survey);
@@ -59,11 +47,5 @@ void compare() {
 } // namespace
 
 int main() {
-  try {
-    compare();
-    return 0;
-  } catch (const std::exception &error) {
-    std::fputs(error.what(), stderr);
-    return 1;
-  }
+  return rhoflow::testing::run_benchmark(compare);
 }
