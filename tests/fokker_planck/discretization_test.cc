@@ -141,7 +141,7 @@ TEST(TunedOperator, EqualsThePlainWeakFormAndItsSolversInvertIt) {
   const double shift = 1e-3 * generator.spectral_bound;
   const Vector image = shift * u + generator * u;
   Vector direct = generator.mass.cwiseProduct(image);
-  factorize(generator, shift).solve({direct.data(), generator.n_nodes()});
+  Factorization(generator, shift).solve({direct.data(), generator.n_nodes()});
   EXPECT_LT(generator.norm(direct - u), 1e-11 * generator.norm(u));
   const Resolvent iterative(generator, shift, Resolvent::Use::preconditioner);
   Vector x = Vector::Zero(u.size());
