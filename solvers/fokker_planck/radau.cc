@@ -41,6 +41,9 @@ bool RadauStepper::solve_stages(const Generators &generators, const Vector &star
   for (Eigen::Index i = 0; i < n_stages; ++i)
     update_loss(i);
 
+  // With the mesh and the step fixed, the error that is left should be the method's own.
+  const Discretization &fixed = level.model.problem.discretization;
+  const double aim = (fixed.time_step && !fixed.cells.empty() ? 1e-8 : 0.1) * level.accuracy;
   double last_change = infinity;
   for (int sweep = 0; sweep < 30; ++sweep) {
     const Eigen::MatrixXd known = losses * lagging.transpose();
@@ -59,13 +62,13 @@ bool RadauStepper::solve_stages(const Generators &generators, const Vector &star
       update_loss(i);
       change = std::max(change, total_size(space, correction));
     }
-    if (change < std::max(0.1 * level.accuracy, 3e-14))
+    if (change < std::max(aim, 3e-14))
       return true;
     if (sweep > n_stages && !(change < 0.8 * last_change))
       return change < level.accuracy;
     last_change = change;
   }
-  return false;
+  return last_change < 0.1 * level.accuracy;
 }
 
 double RadauStepper::error_ratio(const Generator &generator, const Vector &start,

@@ -16,7 +16,10 @@ bool reaches_the_finest(const ErrorCurve &curve) {
 } // namespace
 
 bool is_doubtful(const ErrorCurve &curve, std::size_t level) {
-  return !(curve.entries[level].error > std::max(curve.round_off, 2 * curve.uncertainty));
+  const double last = curve.entries.back().error;
+  const bool has_floor = curve.entries.size() > 2 && last < 1e-2 * curve.entries.front().error &&
+                         last > curve.entries.end()[-2].error;
+  return !(curve.entries[level].error > std::max({curve.round_off, 2 * curve.uncertainty, has_floor ? 2 * last : 0}));
 }
 
 double ConvergenceRecord::order(const ErrorCurve &curve, std::size_t level) const {
@@ -27,13 +30,13 @@ double ConvergenceRecord::order(const ErrorCurve &curve, std::size_t level) cons
          std::abs(std::log(levels[level].value / levels[level - 1].value));
 }
 
-double ConvergenceRecord::fitted_order(const ErrorCurve &curve) const {
+double ConvergenceRecord::fitted_order(const ErrorCurve &curve, unsigned n_levels) const {
   double n = 0;
   double sum_x = 0;
   double sum_y = 0;
   double sum_xx = 0;
   double sum_xy = 0;
-  for (std::size_t level = levels.size(); level-- > 0 && (n < 3 || is_statistical);)
+  for (std::size_t level = levels.size(); level-- > 0 && (n < n_levels || is_statistical);)
     if (!is_doubtful(curve, level)) {
       const double x = std::abs(std::log(levels[level].value / levels[0].value));
       const double y = -std::log(curve.entries[level].error);

@@ -39,12 +39,13 @@ struct ConvergenceRecord {
 
   /// Between the level and the one before; NaN if there is none.
   double order(const ErrorCurve &curve, std::size_t level) const;
-  /// The slope through the last three errors that are not doubtful, or all if they are statistical.
-  double fitted_order(const ErrorCurve &curve) const;
+  /// The slope through the last `n_levels` errors that are not doubtful, or all if they are statistical.
+  double fitted_order(const ErrorCurve &curve, unsigned n_levels = 3) const;
   /// For each quantity, its largest error over the times.
   std::vector<ErrorCurve> worst_over_time() const;
 };
 
+/// Whether the error may be that of the reference, or lies on a floor that round-off sets.
 bool is_doubtful(const ErrorCurve &curve, std::size_t level);
 
 } // namespace rhoflow

@@ -28,9 +28,9 @@ set palette defined (0 "#fffdf2", 1 "#fed98e", 2 "#f8765c", 3 "#b5367a", 4 "#511
 set border 3 linecolor "#444444"
 set tics nomirror out scale 0.6
 set grid linetype 1 linecolor "#e6e6e6"
-set key below horizontal Left reverse noenhanced samplen 2
+set key below horizontal Left reverse noenhanced samplen 2 height 0.6
 set title offset 0,-0.5
-set xlabel offset 0,0.5
+set xlabel offset 0,0.7
 set ylabel offset 1,0
 set xtics offset 0,0.3
 set format cb "%.3g"
@@ -229,6 +229,9 @@ std::string plot_script(const Plot &plot, OutputFolder &folder) {
     script += fmt::format("set cblabel {} noenhanced\nset cbrange [{:e}:{:e}]\n",
                           quoted_text(map->label), range.lower, range.upper);
   }
+  // Two variables of like range are drawn to one scale.
+  const bool keeps_shape = map && std::abs(std::log(x_range.width() / y_range.width() / 1.4)) < 0.8;
+  script += keeps_shape ? "set size ratio -1\n" : "set size noratio\n";
   return script + axis_settings('x', plot.x, x_range, map.has_value()) +
          axis_settings('y', plot.y, y_range, map.has_value()) + marks_at_values(plot) + "plot " +
          command + '\n';

@@ -69,13 +69,15 @@ Trajectory carry(const MeanFieldModel &model, const PointField &field, WeightedP
   const double evaluation_cost = field.cost(start.weights.size());
   start = own_share(start, team);
   const Index n = start.weights.size();
+  const Discretization &fixed = model.problem.discretization;
   Vector residual;
   const auto residual_at = [&](double, const PointsView &points) -> const Vector & {
     return residual = field.residual(points, start.weights, team);
   };
   ExplicitStepper stepper(flow(model, field, start.weights, settings.accuracy, residual_at, team),
                           start.points.reshaped(), 0,
-                          model.problem.discretization.time_step.value_or(infinity));
+                          // A fixed mesh is graded by these points, and must not move with its step.
+                          fixed.cells.empty() ? fixed.time_step.value_or(infinity) : infinity);
   Trajectory trajectory{field.modes};
   const auto record_step = [&] {
     trajectory.history.add(stepper.time(), residual);

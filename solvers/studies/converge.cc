@@ -2,7 +2,7 @@
 
 #include "solvers/io/convergence_tables.h"
 #include "solvers/io/values.h"
-#include "solvers/studies/convergence_keys.h"
+#include "solvers/numerics/team.h"
 #include "solvers/studies/exact_solution.h"
 #include "solvers/studies/study.h"
 
@@ -38,9 +38,9 @@ public:
       : plan(plan_convergence(file, study.kind())), exact(file, study.kind()),
         held(with(file, plan.held)), recorder(file, study.kind(), options, screen) {
     Description lines = study.describe();
-    lines.emplace_back(
-        "Refined",
-        fmt::format("{} = {:g}{}", plan.parameter, fmt::join(plan.values, ", "),
+    std::vector<double> values(plan.levels.size());
+    std::ranges::transform(plan.levels, values.begin(), &ConvergencePlan::Level::value);
+    lines.emplace_back("Refined", fmt::format("{} = {:.9g}{}", plan.parameter, fmt::join(values, ", "),
                     plan.n_seeds > 1 ? fmt::format(", with {} seeds each", plan.n_seeds) : ""));
     if (!plan.held.empty())
       lines.emplace_back("Held", fmt::format("{}", fmt::join(plan.held, "; ")));
@@ -48,8 +48,13 @@ public:
   }
 
   Outcome run() {
-    for (std::size_t level = 0; level < plan.levels.size(); ++level)
+    for (const ConvergencePlan::Level &level : plan.levels) {
+      if (has_run_long()) {
+        recorder.note("The finer levels would take long; list them in Convergence/Values to run them.");
+        break;
+      }
       run_level(level);
+    }
     if (record.levels.empty())
       throw InputError(fmt::format("no run succeeded. {}", failures.front()));
     add_curves(reference());
@@ -68,6 +73,7 @@ private:
   Recorder recorder;
   ConvergenceRecord record{plan.parameter, plan.measured != Measured::solver};
   std::vector<Measurement> runs; ///< Seed by seed, for each level of the record.
+  Assignments finer_changes;
   std::vector<std::string> failures;
 
   ParameterFile seeded(const Assignments &changes, unsigned offset) const {
@@ -75,14 +81,20 @@ private:
                 {assignment(keys::seed, std::to_string(Values(held).particles().seed + offset))});
   }
 
+  /// The next level and its finer run would each take several times as long as the last.
+  bool has_run_long() const {
+    return !plan.has_given_values && record.levels.size() >= 3 &&
+           Team::current().max(record.levels.back().seconds * plan.n_seeds) > (record.is_statistical ? 5 : 1.5);
+  }
+
   /// A level counts only if all its seeds give results.
-  void run_level(std::size_t level) {
-    const std::string name = fmt::format("With {} = {:g}", plan.parameter, plan.values[level]);
+  void run_level(const ConvergencePlan::Level &level) {
+    const std::string name = fmt::format("With {} = {:.9g}", plan.parameter, level.value);
     std::vector<Measurement> own;
     double seconds = 0;
     for (unsigned seed = 0; seed < plan.n_seeds; ++seed) {
       const Measurement &run = own.emplace_back(
-          measure(seeded(plan.levels[level], seed), {plan.measured, true}, recorder));
+          measure(seeded(level.changes, seed), {plan.measured, true}, recorder));
       if (run.failure)
         return recorder.note(
             failures.emplace_back(fmt::format("{} the run failed: {}", name, *run.failure)));
@@ -93,11 +105,12 @@ private:
     const double value =
         plan.parameter == "time step" && plan.shares_error && resolution.time_step > 0
             ? resolution.time_step
-            : plan.values[level];
+            : level.value;
     recorder.announce(fmt::format("{}: {:.3f} s", name, seconds));
     if (!record.levels.empty() && std::abs(value / record.levels.back().value - 1) < 1e-6)
       return;
     record.levels.push_back({value, resolution.n_unknowns, seconds / plan.n_seeds});
+    finer_changes = level.finer;
     std::ranges::move(own, std::back_inserter(runs));
   }
 
@@ -108,12 +121,12 @@ private:
     std::string against = "the exact law";
     if (!finer) {
       finer = measure(
-          seeded(plan.reference, plan.measured == Measured::solver ? 0 : plan.n_seeds),
+          seeded(finer_changes, plan.measured == Measured::solver ? 0 : plan.n_seeds),
           {is_sampler ? Measured::sampler : Measured::solver, exact.has_density(), runs}, recorder);
       against = fmt::format("{} ({:.3f} s)",
-                            plan.reference.empty() ? "the solver"
+                            finer_changes.empty() ? "the solver"
                                                    : fmt::format("a finer run, with {}",
-                                                                 fmt::join(plan.reference, "; ")),
+                                                                 fmt::join(finer_changes, "; ")),
                             finer->seconds);
     }
     if (finer->failure) {
@@ -184,27 +197,26 @@ private:
   Verdict judge_orders() const {
     std::optional<double> of_density;
     std::vector<double> orders;
-    for (const ErrorCurve &curve : record.worst_over_time()) {
-      const double order = record.fitted_order(curve);
-      if (!std::isnan(order) && curve.quantity == density_norm_names[0])
-        of_density = order;
-      if (!std::isnan(order) && std::ranges::count(density_norm_names, curve.quantity) == 0)
-        orders.push_back(order);
-    }
+    for (const ErrorCurve &curve : record.worst_over_time())
+      if (std::isnan(record.fitted_order(curve)))
+        continue;
+      else if (curve.quantity == density_norm_names[0])
+        of_density = record.fitted_order(curve, 2);
+      else if (std::ranges::count(density_norm_names, curve.quantity) == 0)
+        orders.push_back(record.fitted_order(curve));
     std::ranges::sort(orders);
+    const double typical = orders.empty() ? 0 : (orders[orders.size() / 2] + orders[(orders.size() - 1) / 2]) / 2;
     std::vector<std::string> parts;
     if (of_density)
       parts.push_back(fmt::format("{:.2f} in the L2 norm of the density", *of_density));
     if (!orders.empty())
-      parts.push_back(orders.size() == 1 ? fmt::format("{:.2f} in the results", orders[0])
-                                         : fmt::format("{:.2f} to {:.2f} in the results",
-                                                       orders.front(), orders.back()));
+      parts.push_back(fmt::format("typically {:.2f} in the results", typical));
     Verdict verdict{failures.empty(),
                     fmt::format("Observed order {}.", fmt::join(parts, ", and "))};
     if (parts.empty())
       verdict.line = "No order can be seen, as the errors are no larger than round-off or the "
                      "reference's own.";
-    else if (of_density.value_or(orders.empty() ? 0 : orders[orders.size() / 2]) < 0.1)
+    else if (of_density.value_or(typical) < 0.1)
       verdict = {false, verdict.line + " The errors do not fall."};
     if (!failures.empty())
       verdict.line += ' ' + first_line(failures.front());

@@ -64,28 +64,25 @@ protected:
                      fmt::format("cannot refine '{}': {}", values.text(keys::refine), cause));
   }
 
-  /// Takes the user's values, or else the `usual` ones, which say which way is finer.
-  /// Returns the finest.
-  double set_levels(std::string parameter, const Numbers &usual,
-                    const std::function<Assignments(double)> &level) {
-    plan.parameter = std::move(parameter);
-    plan.values =
-        values.has(keys::refined_values) ? values.positive_numbers(keys::refined_values) : usual;
-    const bool counts = usual.front() < usual.back();
-    if (counts && values.has(keys::refined_values))
-      values.whole_numbers(keys::refined_values, 1, 1'000'000'000'000);
-    std::ranges::sort(plan.values, {}, [&](double x) { return counts ? x : -x; });
-    if (plan.values.size() < 2 || plan.values.size() > 64 ||
-        std::ranges::adjacent_find(plan.values) != plan.values.end())
-      throw InputError(keys::refined_values, "expected 2 to 64 different numbers");
-    for (const double value : plan.values)
-      plan.levels.push_back(level(value));
-    return plan.values.back();
+  using Changes = std::function<Assignments(double)>;
+
+  static Changes setting(const Key &key, double factor = 1) {
+    return [&key, factor](double value) { return Assignments{number_assignment(key, factor * value)}; };
   }
 
-  double set_levels(std::string parameter, const Numbers &usual, const Key &key) {
-    return set_levels(std::move(parameter), usual,
-                      [&](double value) { return Assignments{number_assignment(key, value)}; });
+  /// Takes the user's values, or else the `usual` ones, which say which way is finer.
+  void set_levels(std::string parameter, const Numbers &usual, const Changes &own, const Changes &finer) {
+    plan.parameter = std::move(parameter);
+    plan.has_given_values = values.has(keys::refined_values);
+    Numbers chosen = plan.has_given_values ? values.positive_numbers(keys::refined_values) : usual;
+    const bool counts = usual.front() < usual.back();
+    if (counts && plan.has_given_values)
+      values.whole_numbers(keys::refined_values, 1, 1'000'000'000'000);
+    std::ranges::sort(chosen, {}, [&](double x) { return counts ? x : -x; });
+    if (chosen.size() < 2 || chosen.size() > 64 || std::ranges::adjacent_find(chosen) != chosen.end())
+      throw InputError(keys::refined_values, "expected 2 to 64 different numbers");
+    for (const double value : chosen)
+      plan.levels.push_back({value, own(value), finer(value)});
   }
 
   void set_seeds(unsigned usual) {
@@ -196,20 +193,24 @@ private:
     return assignment(keys::cells, fmt::format("{:.0f}", fmt::join(cells, ", ")));
   }
 
+  Changes setting_cells(double factor = 1) const {
+    return [this, factor](double n) { return Assignments{cells_assignment(std::ceil(factor * n))}; };
+  }
+
+  std::string degree_assignment(double degree) const {
+    return number_assignment(keys::degree, std::min<double>(degree, highest_degree()));
+  }
+
   Numbers usual_cells(unsigned degree) const {
-    const double ratio = imported_cells || dim < 3 ? 2 : 1.5;
     if (imported_cells || !fixed.cells.empty())
-      return whole(geometric(
-          std::max(imported_cells.value_or(2), fixed.cells.empty() ? 0.0 : fixed.cells[0]), ratio,
-          dim == 1 ? 5 : 3));
-    // The finest mesh has about this many nodes along each axis, which takes a few seconds.
-    const double n_nodes =
-        std::array{3000, 192, 42}[dim - 1] / (depends_on_time ? std::array{4, 2, 2}[dim - 1] : 1.0);
-    if (dim == 3)
-      return whole(geometric(std::max(n_nodes / degree, 6.0) / 2.5, std::cbrt(2.5), 4));
-    const double finest = std::exp2(std::round(std::log2(std::max(n_nodes / degree, 16.0))));
-    const unsigned n_levels = dim == 1 ? 6 : 4;
-    return whole(geometric(finest / (1U << (n_levels - 1)), 2, n_levels));
+      return whole(geometric(std::max(imported_cells.value_or(2), fixed.cells.empty() ? 0.0 : fixed.cells[0]),
+                             imported_cells || dim < 3 ? 2 : 1.5, dim == 1 ? 5 : 3));
+    // The finest mesh has about this many nodes along each axis, which takes a second or two.
+    const double n_nodes = std::array{3000, is_training ? 200 : 150, 36}[dim - 1] / (depends_on_time ? std::array{4, 2, 2}[dim - 1] : 1.0);
+    const double finest = std::max(n_nodes / degree, std::array{128.0, 24.0, 8.0}[dim - 1]);
+    if (dim == 1)
+      return geometric(std::exp2(std::round(std::log2(finest / 32))), 2, 6);
+    return dim == 2 ? geometric(std::round(finest / 8), 2, 4) : whole(geometric(finest / 3, std::cbrt(3), 4));
   }
 
   void refine_mesh() {
@@ -218,13 +219,10 @@ private:
     const unsigned degree = fixed.degree.value_or(imported_cells ? 2 : 3);
     hold(keys::degree, degree);
     hold_tight_tolerance();
-    const double finest = set_levels("cells", usual_cells(degree),
-                                     [&](double n) { return Assignments{cells_assignment(n)}; });
-    const double further = imported_cells ? 1 : std::array{2.0, 1.25, 1.1}[dim - 1];
-    plan.reference = {
-        cells_assignment(std::ceil(further * finest)),
-        number_assignment(keys::degree, std::min(degree + (dim == 1 || imported_cells ? 2 : 1),
-                                                 highest_degree()))};
+    const double further = imported_cells ? 1 : std::array{2.0, 1.25, 1.0}[dim - 1];
+    set_levels("cells", usual_cells(degree), setting_cells(), [&](double n) {
+      return Assignments{cells_assignment(std::ceil(further * n)), degree_assignment(degree + (dim == 1 || imported_cells ? 2 : 1))};
+    });
   }
 
   /// With one time step for all, JKO's runs differ only by their linear elements.
@@ -232,16 +230,11 @@ private:
     hold(keys::time_step, shortest_interval() / 16);
     hold_tolerance(own_tolerance);
     plan.shares_error = true;
-    const Numbers usual =
-        whole(geometric(std::array{64, 16, 8}[dim - 1], 2, std::array{5, 3, 2}[dim - 1]));
-    const double finest =
-        set_levels("cells", usual, [&](double n) { return Assignments{cells_assignment(n)}; });
-    plan.reference = {cells_assignment((dim == 1 ? 8 : 2) * finest)};
+    set_levels("cells", geometric(std::array{64, 16, 8}[dim - 1], 2, std::array{5, 3, 2}[dim - 1]), setting_cells(), setting_cells(dim == 1 ? 8 : 2));
   }
 
   void hold_cells(double usual) {
-    plan.held.push_back(
-        cells_assignment(fixed.cells.empty() ? imported_cells.value_or(usual) : fixed.cells[0]));
+    plan.held.push_back(cells_assignment(fixed.cells.empty() ? imported_cells.value_or(usual) : fixed.cells[0]));
   }
 
   void refine_degree() {
@@ -249,18 +242,14 @@ private:
       refuse("jko has linear elements only");
     hold_cells(std::array{48, 16, 8}[dim - 1]);
     hold_tight_tolerance();
-    const Numbers usual =
-        dim == 1 ? Numbers{2, 4, 6, 8, 10}
-                 : (dim == 3 || imported_cells
-                        ? Numbers{1, 2, 3, 4}
-                        : (is_training ? Numbers{1, 2, 3, 4, 5} : Numbers{2, 3, 4, 5, 6, 7}));
-    const double finest = set_levels("degree", usual, keys::degree);
-    if (finest >= highest_degree())
-      throw InputError(keys::refined_values,
-                       fmt::format("the finer run needs a higher degree, and the limit is {}",
-                                   highest_degree()));
-    plan.reference = {number_assignment(
-        keys::degree, std::min<double>(finest + (dim == 3 ? 1 : 2), highest_degree()))};
+    Numbers usual = is_training ? Numbers{1, 2, 3, 4, 5} : Numbers{2, 3, 4, 5, 6, 7};
+    if (dim != 2 || imported_cells)
+      usual = dim == 1 ? Numbers{2, 4, 6, 8, 10} : Numbers{1, 2, 3, 4};
+    set_levels("degree", usual, setting(keys::degree), [&](double degree) {
+      if (degree >= highest_degree())
+        throw InputError(keys::refined_values, fmt::format("the finer run needs a higher degree, and the limit is {}", highest_degree()));
+      return Assignments{degree_assignment(degree + (dim == 3 ? 1 : 2))};
+    });
   }
 
   /// The shortest stretch between two output times.
@@ -288,44 +277,38 @@ private:
     hold_tolerance(is_radau ? 1e-2 : own_tolerance);
     const double first =
         fixed.time_step ? *fixed.time_step : shortest_interval() / (is_training ? 8 : 4);
-    const double finest = set_levels("time step", geometric(first, 0.5, 5), keys::time_step);
-    plan.reference = {number_assignment(keys::time_step, finest / (plan.shares_error ? 4 : 16))};
+    set_levels("time step", geometric(first, 0.5, 5), setting(keys::time_step), setting(keys::time_step, plan.shares_error ? 1 / 4.0 : 1 / 16.0));
   }
 
   void refine_penalty() {
-    if (scheme != "interface control")
+if (scheme != "interface control")
       refuse("only Discretization/Scheme = interface control has a penalty");
     hold_tolerance(own_tolerance);
-    const double finest =
-        set_levels("control penalty", geometric(fixed.control_penalty.value_or(0.1), 0.25, 5),
-                   keys::control_penalty);
-    plan.reference = {number_assignment(keys::control_penalty, finest / 64)};
+    set_levels("control penalty", geometric(fixed.control_penalty.value_or(0.1), 0.25, 5), setting(keys::control_penalty), setting(keys::control_penalty, 1 / 64.0));
   }
 
   void refine_tolerance() {
-    values.forbid(keys::study_tolerance, "the tolerance is what is refined; list it in Values");
-    const unsigned n_levels = is_training || dim == 3 || imported_cells ? 3 : 6;
-    plan.tolerance =
-        set_levels("tolerance",
-                   geometric(is_training || imported_cells ? 3e-2 : 1e-2, 0.1, n_levels),
-                   keys::tolerance) /
-        (n_levels > 3 ? 100 : 10);
-    plan.reference = {number_assignment(keys::tolerance, plan.tolerance)};
+values.forbid(keys::study_tolerance, "the tolerance is what is refined; list it in Values");
+    const bool is_costly = is_training || dim == 3 || imported_cells;
+    const double further = is_costly ? 0.1 : 0.01;
+    set_levels("tolerance", geometric(1e-2, 0.1, is_costly ? 3 : 6), setting(keys::tolerance), setting(keys::tolerance, further));
+    plan.tolerance = further * plan.levels.back().value;
   }
 
   void refine_particles() {
     plan.measured = ConvergencePlan::Measured::cross_check;
     hold_tolerance(own_tolerance);
     set_seeds(is_training ? 16 : 8);
+    const auto as_it_is = [](double) { return Assignments(); };
     if (!is_training) {
-      set_levels("paths", geometric(256, 4, 4), keys::particle_count);
+      set_levels("paths", geometric(256, 4, 4), setting(keys::particle_count), as_it_is);
       return;
     }
     // One network at a time, so that the error is a network's own.
     if (values.particles().count.value_or(0) == 0)
       plan.held.insert(plan.held.end(),
                        {assignment(keys::particle_count, "1"), assignment(keys::sources, "")});
-    set_levels("width", geometric(16, 4, 4), keys::width);
+    set_levels("width", geometric(16, 4, 4), setting(keys::width), as_it_is);
   }
 };
 
@@ -360,7 +343,9 @@ private:
   /// Four values from `least` or more, which end near `most` if there is room.
   static Numbers counts_up_to(double most, double least) {
     const double ratio = most >= 64 * least ? 4 : 2;
-    return whole(geometric(std::max(least, std::round(most / std::pow(ratio, 3))), ratio, 4));
+    const double first = std::max(least, most / std::pow(ratio, 3));
+    const double unit = std::pow(10, std::floor(std::log10(first)));
+    return geometric(std::round(first / unit) * unit, ratio, 4);
   }
 
   /// The burn-in keeps its share of the steps.
@@ -374,17 +359,14 @@ private:
   }
 
   void refine_steps() {
-    set_seeds(4);
-    plan.reference = with_steps(8 * set_levels("steps", counts_up_to(longest() / 4, 250),
-                                               [&](double n) { return with_steps(n); }));
+set_seeds(4);
+    set_levels("steps", counts_up_to(longest() / 4, 250), [&](double n) { return with_steps(n); }, [&](double n) { return with_steps(8 * n); });
   }
 
   void refine_chains() {
-    set_seeds(4);
+set_seeds(4);
     hold(keys::steps, longest());
-    plan.reference = {number_assignment(
-        keys::particle_count,
-        8 * set_levels("chains", counts_up_to(problem.n_chains / 2.0, 1), keys::particle_count))};
+    set_levels("chains", counts_up_to(problem.n_chains / 2.0, 1), setting(keys::particle_count), setting(keys::particle_count, 8));
   }
 
   void refine_step_size() {
@@ -393,10 +375,11 @@ private:
     const auto biased = std::ranges::find(problem.samplers, SamplingMethod::ula, &Sampler::method);
     if (biased == problem.samplers.end())
       refuse("only ula has an error that depends on its step size");
-    const double finest =
-        set_levels("step size", geometric(16 * *biased->step_size, 0.5, 5), keys::step_size);
-    plan.reference = with_steps(8 * longest());
-    plan.reference.push_back(number_assignment(keys::step_size, finest / 8));
+    set_levels("step size", geometric(16 * *biased->step_size, 0.5, 5), setting(keys::step_size), [&](double size) {
+      Assignments finer = with_steps(8 * longest());
+      finer.push_back(number_assignment(keys::step_size, size / 8));
+      return finer;
+    });
   }
 };
 

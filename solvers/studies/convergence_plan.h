@@ -8,12 +8,17 @@ namespace rhoflow {
 struct ConvergencePlan {
   enum class Measured { solver, cross_check, sampler };
 
+  struct Level {
+    double value;
+    Assignments changes;
+    Assignments finer; ///< For the run to measure against, if this level is the last.
+  };
+
   std::string parameter = {}; ///< What is refined, as the heading of its values.
   Measured measured = Measured::solver;
   Assignments held = {}; ///< In all runs.
-  std::vector<double> values = {};
-  std::vector<Assignments> levels = {}; ///< For each value.
-  Assignments reference = {};           ///< The finer run. It is always the solver's.
+  std::vector<Level> levels = {};
+  bool has_given_values = false; ///< Otherwise a slow study may end early.
   unsigned n_seeds = 1;
   /// All runs have the same error from what is held, which drops out of their differences.
   bool shares_error = false;
