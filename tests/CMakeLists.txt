@@ -38,3 +38,20 @@ add_library(plain_advection OBJECT support/plain_advection.cc)
 target_link_libraries(plain_advection PRIVATE test_support)
 target_link_libraries(test_liouville PRIVATE plain_advection)
 target_link_libraries(benchmark_dg_stage PRIVATE plain_advection)
+
+# Installs into the build folder, then builds and runs the example program against that.
+set(prefix ${CMAKE_CURRENT_BINARY_DIR}/installed)
+add_test(NAME install COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --prefix ${prefix})
+add_test(NAME installed_library COMMAND ${CMAKE_CTEST_COMMAND} --build-and-test
+  ${prefix}/share/rhoflow/examples/library ${CMAKE_CURRENT_BINARY_DIR}/example
+  --build-generator ${CMAKE_GENERATOR} --build-options -DCMAKE_PREFIX_PATH=${prefix}
+  --test-command escape_time)
+# A Gmsh mesh needs a module, and is found by a relative path.
+add_test(NAME installed_program COMMAND ${prefix}/bin/rhoflow check
+  ${prefix}/share/rhoflow/parameters/two_rooms.prm)
+set_tests_properties(install PROPERTIES FIXTURES_SETUP installed)
+set_tests_properties(installed_library installed_program PROPERTIES FIXTURES_REQUIRED installed)
+
+# Built here too, so that the linters know its flags.
+add_executable(escape_time EXCLUDE_FROM_ALL ../examples/library/escape_time.cc)
+target_link_libraries(escape_time PRIVATE rhoflow::rhoflow)

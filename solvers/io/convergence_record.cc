@@ -19,7 +19,8 @@ bool is_doubtful(const ErrorCurve &curve, std::size_t level) {
   const double last = curve.entries.back().error;
   const bool has_floor = curve.entries.size() > 2 && last < 1e-2 * curve.entries.front().error &&
                          last > curve.entries.end()[-2].error;
-  return !(curve.entries[level].error > std::max({curve.round_off, 2 * curve.uncertainty, has_floor ? 2 * last : 0}));
+  return !(curve.entries[level].error >
+           std::max({curve.round_off, 2 * curve.uncertainty, has_floor ? 2 * last : 0}));
 }
 
 double ConvergenceRecord::order(const ErrorCurve &curve, std::size_t level) const {

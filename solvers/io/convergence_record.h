@@ -39,7 +39,8 @@ struct ConvergenceRecord {
 
   /// Between the level and the one before; NaN if there is none.
   double order(const ErrorCurve &curve, std::size_t level) const;
-  /// The slope through the last `n_levels` errors that are not doubtful, or all if they are statistical.
+  /// The slope through the last `n_levels` errors that are not doubtful, or all if they are
+  /// statistical.
   double fitted_order(const ErrorCurve &curve, unsigned n_levels = 3) const;
   /// For each quantity, its largest error over the times.
   std::vector<ErrorCurve> worst_over_time() const;

@@ -129,8 +129,8 @@ std::string convergence_csv(const ConvergenceRecord &record) {
 
 std::vector<ReportTable> convergence_tables(const ConvergenceRecord &record) {
   std::vector<ReportTable> tables{{"Errors, the largest over the output times, and their orders",
-                                   "An order in brackets rests on an error that the reference "
-                                   "cannot resolve. convergence.csv has each time.",
+                                   "An order in brackets rests on an error that round-off or the "
+                                   "reference may explain. convergence.csv has each time.",
                                    level_columns(record, true)}};
   for (std::size_t k = 0; const ErrorCurve &curve : shown_curves(record)) {
     if (++k % 4 == 0)

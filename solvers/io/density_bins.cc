@@ -47,7 +47,8 @@ Box box_of_bulk(const Columns &points, const std::vector<double> &values, const 
 /// A cloud of few points, or of a few heavy ones, fills only a few bins evenly.
 unsigned n_nodes_for_cloud(const std::vector<double> &weights, unsigned dim) {
   const double total = std::reduce(weights.begin(), weights.end());
-  const double n_effective = total * total / std::inner_product(weights.begin(), weights.end(), weights.begin(), 0.0);
+  const double n_effective =
+      total * total / std::inner_product(weights.begin(), weights.end(), weights.begin(), 0.0);
   return std::clamp(std::pow(n_effective, 1.0 / dim) / 2, 6.0, 40.0);
 }
 
@@ -74,7 +75,8 @@ DensityBins::DensityBins(const Frame &frame, const Box &box) : grid{box, {}} {
   const bool is_cloud = std::holds_alternative<PointCloud>(frame.geometry);
   const auto *source = std::get_if<UniformGrid>(&frame.geometry);
   const unsigned n =
-      is_cloud ? n_nodes_for_cloud(cloud_weights(frame), box.size()) : std::array{300U, source ? 160U : 72U, source ? 64U : 32U}[box.size() - 1];
+      is_cloud ? n_nodes_for_cloud(cloud_weights(frame), box.size())
+               : std::array{300U, source ? 160U : 72U, source ? 64U : 32U}[box.size() - 1];
   for (std::size_t d = 0; d < box.size(); ++d)
     grid.n_points.push_back(source ? std::min(n, source->n_points[d]) : n);
   mass.resize(std::reduce(grid.n_points.begin(), grid.n_points.end(), 1U, std::multiplies()));

@@ -40,7 +40,9 @@ public:
     Description lines = study.describe();
     std::vector<double> values(plan.levels.size());
     std::ranges::transform(plan.levels, values.begin(), &ConvergencePlan::Level::value);
-    lines.emplace_back("Refined", fmt::format("{} = {:.9g}{}", plan.parameter, fmt::join(values, ", "),
+    lines.emplace_back(
+        "Refined",
+        fmt::format("{} = {:.9g}{}", plan.parameter, fmt::join(values, ", "),
                     plan.n_seeds > 1 ? fmt::format(", with {} seeds each", plan.n_seeds) : ""));
     if (!plan.held.empty())
       lines.emplace_back("Held", fmt::format("{}", fmt::join(plan.held, "; ")));
@@ -50,7 +52,8 @@ public:
   Outcome run() {
     for (const ConvergencePlan::Level &level : plan.levels) {
       if (has_run_long()) {
-        recorder.note("The finer levels would take long; list them in Convergence/Values to run them.");
+        recorder.note(
+            "The finer levels would take long; list them in Convergence/Values to run them.");
         break;
       }
       run_level(level);
@@ -84,7 +87,8 @@ private:
   /// The next level and its finer run would each take several times as long as the last.
   bool has_run_long() const {
     return !plan.has_given_values && record.levels.size() >= 3 &&
-           Team::current().max(record.levels.back().seconds * plan.n_seeds) > (record.is_statistical ? 5 : 1.5);
+           Team::current().max(record.levels.back().seconds * plan.n_seeds) >
+               (record.is_statistical ? 5 : 1.5);
   }
 
   /// A level counts only if all its seeds give results.
@@ -93,8 +97,8 @@ private:
     std::vector<Measurement> own;
     double seconds = 0;
     for (unsigned seed = 0; seed < plan.n_seeds; ++seed) {
-      const Measurement &run = own.emplace_back(
-          measure(seeded(level.changes, seed), {plan.measured, true}, recorder));
+      const Measurement &run =
+          own.emplace_back(measure(seeded(level.changes, seed), {plan.measured, true}, recorder));
       if (run.failure)
         return recorder.note(
             failures.emplace_back(fmt::format("{} the run failed: {}", name, *run.failure)));
@@ -125,8 +129,8 @@ private:
           {is_sampler ? Measured::sampler : Measured::solver, exact.has_density(), runs}, recorder);
       against = fmt::format("{} ({:.3f} s)",
                             finer_changes.empty() ? "the solver"
-                                                   : fmt::format("a finer run, with {}",
-                                                                 fmt::join(finer_changes, "; ")),
+                                                  : fmt::format("a finer run, with {}",
+                                                                fmt::join(finer_changes, "; ")),
                             finer->seconds);
     }
     if (finer->failure) {
@@ -205,7 +209,8 @@ private:
       else if (std::ranges::count(density_norm_names, curve.quantity) == 0)
         orders.push_back(record.fitted_order(curve));
     std::ranges::sort(orders);
-    const double typical = orders.empty() ? 0 : (orders[orders.size() / 2] + orders[(orders.size() - 1) / 2]) / 2;
+    const double typical =
+        orders.empty() ? 0 : (orders[orders.size() / 2] + orders[(orders.size() - 1) / 2]) / 2;
     std::vector<std::string> parts;
     if (of_density)
       parts.push_back(fmt::format("{:.2f} in the L2 norm of the density", *of_density));

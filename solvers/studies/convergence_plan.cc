@@ -67,11 +67,14 @@ protected:
   using Changes = std::function<Assignments(double)>;
 
   static Changes setting(const Key &key, double factor = 1) {
-    return [&key, factor](double value) { return Assignments{number_assignment(key, factor * value)}; };
+    return [&key, factor](double value) {
+      return Assignments{number_assignment(key, factor * value)};
+    };
   }
 
   /// Takes the user's values, or else the `usual` ones, which say which way is finer.
-  void set_levels(std::string parameter, const Numbers &usual, const Changes &own, const Changes &finer) {
+  void set_levels(std::string parameter, const Numbers &usual, const Changes &own,
+                  const Changes &finer) {
     plan.parameter = std::move(parameter);
     plan.has_given_values = values.has(keys::refined_values);
     Numbers chosen = plan.has_given_values ? values.positive_numbers(keys::refined_values) : usual;
@@ -79,7 +82,8 @@ protected:
     if (counts && plan.has_given_values)
       values.whole_numbers(keys::refined_values, 1, 1'000'000'000'000);
     std::ranges::sort(chosen, {}, [&](double x) { return counts ? x : -x; });
-    if (chosen.size() < 2 || chosen.size() > 64 || std::ranges::adjacent_find(chosen) != chosen.end())
+    if (chosen.size() < 2 || chosen.size() > 64 ||
+        std::ranges::adjacent_find(chosen) != chosen.end())
       throw InputError(keys::refined_values, "expected 2 to 64 different numbers");
     for (const double value : chosen)
       plan.levels.push_back({value, own(value), finer(value)});
@@ -194,7 +198,8 @@ private:
   }
 
   Changes setting_cells(double factor = 1) const {
-    return [this, factor](double n) { return Assignments{cells_assignment(std::ceil(factor * n))}; };
+    return
+        [this, factor](double n) { return Assignments{cells_assignment(std::ceil(factor * n))}; };
   }
 
   std::string degree_assignment(double degree) const {
@@ -203,14 +208,17 @@ private:
 
   Numbers usual_cells(unsigned degree) const {
     if (imported_cells || !fixed.cells.empty())
-      return whole(geometric(std::max(imported_cells.value_or(2), fixed.cells.empty() ? 0.0 : fixed.cells[0]),
-                             imported_cells || dim < 3 ? 2 : 1.5, dim == 1 ? 5 : 3));
+      return whole(geometric(
+          std::max(imported_cells.value_or(2), fixed.cells.empty() ? 0.0 : fixed.cells[0]),
+          imported_cells || dim < 3 ? 2 : 1.5, dim == 1 ? 5 : 3));
     // The finest mesh has about this many nodes along each axis, which takes a second or two.
-    const double n_nodes = std::array{3000, is_training ? 200 : 150, 36}[dim - 1] / (depends_on_time ? std::array{4, 2, 2}[dim - 1] : 1.0);
+    const double n_nodes = std::array{3000, is_training ? 200 : 150, 36}[dim - 1] /
+                           (depends_on_time ? std::array{4, 2, 2}[dim - 1] : 1.0);
     const double finest = std::max(n_nodes / degree, std::array{128.0, 24.0, 8.0}[dim - 1]);
     if (dim == 1)
       return geometric(std::exp2(std::round(std::log2(finest / 32))), 2, 6);
-    return dim == 2 ? geometric(std::round(finest / 8), 2, 4) : whole(geometric(finest / 3, std::cbrt(3), 4));
+    return dim == 2 ? geometric(std::round(finest / 8), 2, 4)
+                    : whole(geometric(finest / 3, std::cbrt(3), 4));
   }
 
   void refine_mesh() {
@@ -221,7 +229,8 @@ private:
     hold_tight_tolerance();
     const double further = imported_cells ? 1 : std::array{2.0, 1.25, 1.0}[dim - 1];
     set_levels("cells", usual_cells(degree), setting_cells(), [&](double n) {
-      return Assignments{cells_assignment(std::ceil(further * n)), degree_assignment(degree + (dim == 1 || imported_cells ? 2 : 1))};
+      return Assignments{cells_assignment(std::ceil(further * n)),
+                         degree_assignment(degree + (dim == 1 || imported_cells ? 2 : 1))};
     });
   }
 
@@ -230,11 +239,13 @@ private:
     hold(keys::time_step, shortest_interval() / 16);
     hold_tolerance(own_tolerance);
     plan.shares_error = true;
-    set_levels("cells", geometric(std::array{64, 16, 8}[dim - 1], 2, std::array{5, 3, 2}[dim - 1]), setting_cells(), setting_cells(dim == 1 ? 8 : 2));
+    set_levels("cells", geometric(std::array{64, 16, 8}[dim - 1], 2, std::array{5, 3, 2}[dim - 1]),
+               setting_cells(), setting_cells(dim == 1 ? 8 : 2));
   }
 
   void hold_cells(double usual) {
-    plan.held.push_back(cells_assignment(fixed.cells.empty() ? imported_cells.value_or(usual) : fixed.cells[0]));
+    plan.held.push_back(
+        cells_assignment(fixed.cells.empty() ? imported_cells.value_or(usual) : fixed.cells[0]));
   }
 
   void refine_degree() {
@@ -247,7 +258,9 @@ private:
       usual = dim == 1 ? Numbers{2, 4, 6, 8, 10} : Numbers{1, 2, 3, 4};
     set_levels("degree", usual, setting(keys::degree), [&](double degree) {
       if (degree >= highest_degree())
-        throw InputError(keys::refined_values, fmt::format("the finer run needs a higher degree, and the limit is {}", highest_degree()));
+        throw InputError(keys::refined_values,
+                         fmt::format("the finer run needs a higher degree, and the limit is {}",
+                                     highest_degree()));
       return Assignments{degree_assignment(degree + (dim == 3 ? 1 : 2))};
     });
   }
@@ -277,21 +290,24 @@ private:
     hold_tolerance(is_radau ? 1e-2 : own_tolerance);
     const double first =
         fixed.time_step ? *fixed.time_step : shortest_interval() / (is_training ? 8 : 4);
-    set_levels("time step", geometric(first, 0.5, 5), setting(keys::time_step), setting(keys::time_step, plan.shares_error ? 1 / 4.0 : 1 / 16.0));
+    set_levels("time step", geometric(first, 0.5, 5), setting(keys::time_step),
+               setting(keys::time_step, plan.shares_error ? 1 / 4.0 : 1 / 16.0));
   }
 
   void refine_penalty() {
-if (scheme != "interface control")
+    if (scheme != "interface control")
       refuse("only Discretization/Scheme = interface control has a penalty");
     hold_tolerance(own_tolerance);
-    set_levels("control penalty", geometric(fixed.control_penalty.value_or(0.1), 0.25, 5), setting(keys::control_penalty), setting(keys::control_penalty, 1 / 64.0));
+    set_levels("control penalty", geometric(fixed.control_penalty.value_or(0.1), 0.25, 5),
+               setting(keys::control_penalty), setting(keys::control_penalty, 1 / 64.0));
   }
 
   void refine_tolerance() {
-values.forbid(keys::study_tolerance, "the tolerance is what is refined; list it in Values");
+    values.forbid(keys::study_tolerance, "the tolerance is what is refined; list it in Values");
     const bool is_costly = is_training || dim == 3 || imported_cells;
     const double further = is_costly ? 0.1 : 0.01;
-    set_levels("tolerance", geometric(1e-2, 0.1, is_costly ? 3 : 6), setting(keys::tolerance), setting(keys::tolerance, further));
+    set_levels("tolerance", geometric(1e-2, 0.1, is_costly ? 3 : 6), setting(keys::tolerance),
+               setting(keys::tolerance, further));
     plan.tolerance = further * plan.levels.back().value;
   }
 
@@ -359,14 +375,17 @@ private:
   }
 
   void refine_steps() {
-set_seeds(4);
-    set_levels("steps", counts_up_to(longest() / 4, 250), [&](double n) { return with_steps(n); }, [&](double n) { return with_steps(8 * n); });
+    set_seeds(4);
+    set_levels(
+        "steps", counts_up_to(longest() / 4, 250), [&](double n) { return with_steps(n); },
+        [&](double n) { return with_steps(8 * n); });
   }
 
   void refine_chains() {
-set_seeds(4);
+    set_seeds(4);
     hold(keys::steps, longest());
-    set_levels("chains", counts_up_to(problem.n_chains / 2.0, 1), setting(keys::particle_count), setting(keys::particle_count, 8));
+    set_levels("chains", counts_up_to(problem.n_chains / 2.0, 1), setting(keys::particle_count),
+               setting(keys::particle_count, 8));
   }
 
   void refine_step_size() {
@@ -375,11 +394,12 @@ set_seeds(4);
     const auto biased = std::ranges::find(problem.samplers, SamplingMethod::ula, &Sampler::method);
     if (biased == problem.samplers.end())
       refuse("only ula has an error that depends on its step size");
-    set_levels("step size", geometric(16 * *biased->step_size, 0.5, 5), setting(keys::step_size), [&](double size) {
-      Assignments finer = with_steps(8 * longest());
-      finer.push_back(number_assignment(keys::step_size, size / 8));
-      return finer;
-    });
+    set_levels("step size", geometric(16 * *biased->step_size, 0.5, 5), setting(keys::step_size),
+               [&](double size) {
+                 Assignments finer = with_steps(8 * longest());
+                 finer.push_back(number_assignment(keys::step_size, size / 8));
+                 return finer;
+               });
   }
 };
 
