@@ -35,8 +35,8 @@ class ConvergenceStudy {
 public:
   ConvergenceStudy(const ParameterFile &file, const Study &study, const RunOptions &options,
                    Observer &screen)
-      : plan(plan_convergence(file, study.kind())), exact(file, study.kind()),
-        held(with(file, plan.held)), recorder(file, study.kind(), options, screen) {
+      : kind(study.kind()), plan(plan_convergence(file, kind)), exact(file, kind),
+        held(with(file, plan.held)), recorder(file, kind, options, screen) {
     Description lines = study.describe();
     std::vector<double> values(plan.levels.size());
     std::ranges::transform(plan.levels, values.begin(), &ConvergencePlan::Level::value);
@@ -50,7 +50,9 @@ public:
   }
 
   Outcome run() {
-    for (const ConvergencePlan::Level &level : plan.levels) {
+    run_level(plan.levels.front());
+    continue_below_stable_step();
+    for (const ConvergencePlan::Level &level : std::span(plan.levels).subspan(1)) {
       if (has_run_long()) {
         recorder.note(
             "The finer levels would take long; list them in Convergence/Values to run them.");
@@ -70,6 +72,7 @@ public:
   }
 
 private:
+  Kinds kind;
   ConvergencePlan plan;
   ExactSolution exact;
   ParameterFile held;
@@ -82,6 +85,16 @@ private:
   ParameterFile seeded(const Assignments &changes, unsigned offset) const {
     return with(with(held, changes),
                 {assignment(keys::seed, std::to_string(Values(held).particles().seed + offset))});
+  }
+
+  /// Stability may keep the steps far shorter than the first bound, which then bounds nothing.
+  void continue_below_stable_step() {
+    if (plan.has_given_values || record.levels.empty() || record.levels[0].value > 0.75 * plan.levels[0].value)
+      return;
+    // A power of two divides the output times as evenly as the first bound does.
+    const double step = plan.levels[0].value / std::exp2(std::round(std::log2(plan.levels[0].value / record.levels[0].value)));
+    plan.levels = plan_convergence(with(held, {assignment(keys::time_step, fmt::format("{}", step))}), kind).levels;
+    recorder.note(fmt::format("The scheme's own steps are at most {:.3g}, so the study goes on from there.", record.levels[0].value));
   }
 
   /// The next level and its finer run would each take several times as long as the last.

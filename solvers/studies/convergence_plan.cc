@@ -2,6 +2,7 @@
 
 #include "meshes/fitted_mesh.h"
 #include "solvers/fokker_planck/model.h"
+#include "solvers/fokker_planck/solver.h"
 #include "solvers/io/read_fokker_planck.h"
 #include "solvers/io/read_sampling.h"
 #include "solvers/io/text.h"
@@ -117,6 +118,7 @@ public:
     const conforming::Model model(problem);
     has_mesh = model.has_diffusion;
     depends_on_time = model.depends_on_time;
+    follows_curves = dim == 2 && !problem.mesh && !survey_fokker_planck(problem).interfaces.curves.empty();
     if (problem.mesh)
       imported_cells = std::ceil(
           std::pow(FittedMesh(model.all_formulas(), *problem.mesh).mesh().cells.size(), 1.0 / dim));
@@ -159,17 +161,21 @@ private:
   std::string scheme;
   Discretization fixed;
   double own_tolerance;
-  bool has_mesh = scheme != "characteristics";
+  bool has_mesh = scheme != "characteristics" && !values.has(keys::learning_rate);
   bool depends_on_time = false;
+  /// Near a curve, its shape decides the size of the cells, whatever Cells says.
+  bool follows_curves = false;
   /// For a mesh file, the value of Cells that leaves its mesh as it is.
   std::optional<double> imported_cells;
 
   Knob usual_knob() const {
     if (!has_mesh)
-      return Knob::tolerance;
+ return Knob::tolerance;
     if (scheme == "interface control")
       return Knob::control_penalty;
-    return scheme == "jko" ? Knob::time_step : Knob::mesh;
+    if (scheme == "jko")
+      return Knob::time_step;
+    return follows_curves && !fixed.degree ? Knob::degree : Knob::mesh;
   }
 
   unsigned highest_degree() const { return is_training ? 7 : 16; }
