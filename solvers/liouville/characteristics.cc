@@ -74,10 +74,11 @@ Trajectory carry(const MeanFieldModel &model, const PointField &field, WeightedP
   const auto residual_at = [&](double, const PointsView &points) -> const Vector & {
     return residual = field.residual(points, start.weights, team);
   };
-  ExplicitStepper stepper(flow(model, field, start.weights, settings.accuracy, residual_at, team),
-                          start.points.reshaped(), 0,
-                          // A fixed mesh is graded by these points, and must not move with its step.
-                          fixed.cells.empty() ? fixed.time_step.value_or(infinity) : infinity);
+  ExplicitStepper stepper(
+      flow(model, field, start.weights, settings.accuracy, residual_at, team),
+      start.points.reshaped(), 0,
+      // A fixed mesh is graded by these points, and must not move with its step.
+      fixed.cells.empty() ? fixed.time_step.value_or(infinity) : infinity);
   Trajectory trajectory{field.modes};
   const auto record_step = [&] {
     trajectory.history.add(stepper.time(), residual);

@@ -89,12 +89,19 @@ private:
 
   /// Stability may keep the steps far shorter than the first bound, which then bounds nothing.
   void continue_below_stable_step() {
-    if (plan.has_given_values || record.levels.empty() || record.levels[0].value > 0.75 * plan.levels[0].value)
+    if (plan.has_given_values || record.levels.empty() ||
+        record.levels[0].value > 0.75 * plan.levels[0].value)
       return;
     // A power of two divides the output times as evenly as the first bound does.
-    const double step = plan.levels[0].value / std::exp2(std::round(std::log2(plan.levels[0].value / record.levels[0].value)));
-    plan.levels = plan_convergence(with(held, {assignment(keys::time_step, fmt::format("{}", step))}), kind).levels;
-    recorder.note(fmt::format("The scheme's own steps are at most {:.3g}, so the study goes on from there.", record.levels[0].value));
+    const double step =
+        plan.levels[0].value /
+        std::exp2(std::round(std::log2(plan.levels[0].value / record.levels[0].value)));
+    plan.levels =
+        plan_convergence(with(held, {assignment(keys::time_step, fmt::format("{}", step))}), kind)
+            .levels;
+    recorder.note(
+        fmt::format("The scheme's own steps are at most {:.3g}, so the study goes on from there.",
+                    record.levels[0].value));
   }
 
   /// The next level and its finer run would each take several times as long as the last.

@@ -118,7 +118,8 @@ public:
     const conforming::Model model(problem);
     has_mesh = model.has_diffusion;
     depends_on_time = model.depends_on_time;
-    follows_curves = dim == 2 && !problem.mesh && !survey_fokker_planck(problem).interfaces.curves.empty();
+    follows_curves =
+        dim == 2 && !problem.mesh && !survey_fokker_planck(problem).interfaces.curves.empty();
     if (problem.mesh)
       imported_cells = std::ceil(
           std::pow(FittedMesh(model.all_formulas(), *problem.mesh).mesh().cells.size(), 1.0 / dim));
@@ -170,7 +171,7 @@ private:
 
   Knob usual_knob() const {
     if (!has_mesh)
- return Knob::tolerance;
+      return Knob::tolerance;
     if (scheme == "interface control")
       return Knob::control_penalty;
     if (scheme == "jko")
@@ -192,7 +193,8 @@ private:
   void hold_tight_tolerance() {
     const double tight =
         is_training ? 1e-6 : std::array{1e-10, 1e-8, 1e-6}[dim - 1] * (depends_on_time ? 100 : 1);
-    hold_tolerance(std::min(own_tolerance, tight));
+    // The corners of a mesh file seldom allow small errors.
+    hold_tolerance(std::min(own_tolerance, imported_cells ? 1e-6 : tight));
   }
 
   /// Keeps the proportions of the user's cells.

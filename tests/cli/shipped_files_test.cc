@@ -15,9 +15,11 @@ std::vector<std::string> other_shipped_files() {
   std::vector<std::string> names;
   for (const fs::path &path : fs::directory_iterator(source_path("parameters"))) {
     const std::string name = path.stem();
-    if (path.extension() != ".prm" || fs::exists(source_path("tests/cases/" + name + ".expected.csv")))
+    if (path.extension() != ".prm" ||
+        fs::exists(source_path("tests/cases/" + name + ".expected.csv")))
       continue;
-    if (const ParameterFile file(path); !file.has(keys::training_file) || fs::exists(file.path(keys::training_file)))
+    if (const ParameterFile file(path);
+        !file.has(keys::training_file) || fs::exists(file.path(keys::training_file)))
       names.push_back(name);
   }
   std::ranges::sort(names);
@@ -40,7 +42,8 @@ TEST_P(ShippedFile, MeetsItsToleranceAndAgreesWithParticles) {
   EXPECT_FALSE(fs::is_empty(scratch / "out/plots"));
 }
 
-INSTANTIATE_TEST_SUITE_P(All, ShippedFile, ::testing::ValuesIn(other_shipped_files()), [](const auto &info) { return info.param; });
+INSTANTIATE_TEST_SUITE_P(All, ShippedFile, ::testing::ValuesIn(other_shipped_files()),
+                         [](const auto &info) { return info.param; });
 
 TEST(Library, RefusesABadProblemByItsKey) {
   Problem problem(source_path("parameters/well.prm"));
