@@ -15,16 +15,16 @@ constexpr double control_work_limit = 1.2e11;
 /// One run through all output times, on the cut mesh of a conforming level.
 class ControlRun {
 public:
-  ControlRun(const Level &whole, const Task &task, double penalty, double accuracy, Budget &budget)
-      : model(whole.model), regions(region_numbers(model, *whole.space, 0)),
-        trial(model, task, cut_apart(whole.space->mesh, regions), whole.space->basis->degree,
-              budget),
-        parts(*whole.space, *trial.level().space, regions), penalty(penalty),
+  ControlRun(const Level &reference, const Space &whole, const Task &task, double penalty,
+             double accuracy, Budget &budget)
+      : model(reference.model), regions(region_numbers(model, whole, 0)),
+        trial(model, task, cut_apart(whole.mesh, regions), whole.basis->degree, budget),
+        parts(whole, *trial.level().space, regions), penalty(penalty),
         stepper(trial.level(), task.watch_time) {
     Level &level = trial.level();
-    level.motion = whole.motion;
-    level.has_unfitted_interfaces = whole.has_unfitted_interfaces;
-    level.has_unfitted_averages = whole.has_unfitted_averages;
+    level.motion = reference.motion;
+    level.has_unfitted_interfaces = reference.has_unfitted_interfaces;
+    level.has_unfitted_averages = reference.has_unfitted_averages;
     level.accuracy = std::max(accuracy, 1e-14);
     level.coupled_step = [this](const Generator &generator, double shift) {
       return controlled_step(parts, generator, shift, this->penalty, tally);
@@ -106,26 +106,28 @@ public:
 private:
   /// A step of length Δt leaves a jump of about δ g √(D / Δt), where g is at most about the
   /// density times that root.
-  double first_penalty(const Task &task, const Level &whole) const {
-    const Samples diffusion = whole.model.diffusion(whole.space->points, 0)[0];
+  double first_penalty(const Task &task, const Model &model, const Space &whole) const {
+    const Samples diffusion = model.diffusion(whole.points, 0)[0];
     double largest = 0;
-    for (std::size_t point = 0; point < whole.space->n_points(); ++point)
+    for (std::size_t point = 0; point < whole.n_points(); ++point)
       largest = std::max(largest, diffusion[point]);
     const double penalty = 0.01 * tolerance * task.watch_time / (largest > 0 ? largest : 1);
     return std::pow(10, std::floor(std::log10(penalty)));
   }
 
   Results run(const Task &task, const Refined &reference) override {
-    const Level &whole = *reference.solution->level;
-    const Discretization &fixed = whole.model.problem.discretization;
-    double penalty = fixed.control_penalty.value_or(first_penalty(task, whole));
+    const Level &level = *reference.solution->level;
+    // Every rank solves all regions.
+    const Space whole(level.space->whole_mesh(), level.space->basis->degree);
+    const Discretization &fixed = level.model.problem.discretization;
+    double penalty = fixed.control_penalty.value_or(first_penalty(task, level.model, whole));
     double accuracy = 0.01 * tolerance;
     Budget budget(control_work_limit);
     std::unique_ptr<ControlRun> best;
     Measured best_measured;
     for (bool is_done = false; !is_done;) {
       const PhaseTimer timer(observer, "interface control");
-      auto attempt = std::make_unique<ControlRun>(whole, task, penalty, accuracy, budget);
+      auto attempt = std::make_unique<ControlRun>(level, whole, task, penalty, accuracy, budget);
       Measured measured = measure(attempt->trial.solution.readings, reference.results);
       observer.detail(fmt::format("  interface control with penalty {:.1e}: {:.2g} tolerances from "
                                   "the conforming solution, work {:.2g}",

@@ -34,6 +34,30 @@ std::vector<Reading> extrapolated(std::span<const Rung> rungs) {
   return limit;
 }
 
+std::map<double, double> excess_by_time(const Results &results) {
+  std::map<double, double> excess;
+  for (const Estimate &one : results.estimates)
+    excess[one.time] = std::max(excess[one.time], one.error / *one.allowed);
+  return excess;
+}
+
+/// Takes the candidate's results at each time at which they are better. Returns whether it has any.
+bool keep_better(Results &best, const Results &candidate) {
+  if (best.estimates.size() != candidate.estimates.size()) {
+    best = candidate;
+    return true;
+  }
+  const auto known = excess_by_time(best);
+  const auto offered = excess_by_time(candidate);
+  bool has_gained = false;
+  for (std::size_t k = 0; k < best.estimates.size(); ++k)
+    if (const double time = best.estimates[k].time; offered.at(time) < known.at(time)) {
+      best.estimates[k] = candidate.estimates[k];
+      has_gained = true;
+    }
+  return has_gained;
+}
+
 /// 2, 3, 4, 6, 8, 12, ...
 unsigned next_fineness(unsigned n) {
   return n % 3 == 0 ? n / 3 * 4 : n / 2 * 3;
@@ -54,7 +78,7 @@ private:
   Mesh coarse_mesh(const Task &task, const Level &reference) const {
     const Model &model = reference.model;
     if (model.problem.mesh || (fixed.cells.empty() && !reference.motion))
-      return reference.space->mesh;
+      return reference.space->whole_mesh();
     BoxPlan plan = Scout(model, task.start).plan(1);
     plan.wishes.clear();
     for (unsigned d = 0; d < model.dim; ++d) {
@@ -64,11 +88,13 @@ private:
         for (std::size_t point = 0; point < space->n_points(); ++point)
           range.include(dot(plan.axes[d], space->position(point)));
       }
+      range = {reference.space->team->min(range.lower), reference.space->team->max(range.upper)};
       const Interval walls = model.domain[d];
       const double slack = 1e-9 * range.width();
       plan.demands[d] = {{range.lower < walls.lower + slack ? walls.lower : range.lower,
                           range.upper > walls.upper - slack ? walls.upper : range.upper},
-                         {fixed.cells.empty() ? 4.0 * reference.space->n_cells() : fixed.cells[d]}};
+                         {fixed.cells.empty() ? 4.0 * reference.space->whole_mesh().cells.size()
+                                              : fixed.cells[d]}};
     }
     return FittedMesh(model.all_formulas(), plan).mesh();
   }
@@ -80,6 +106,8 @@ private:
     std::unique_ptr<JkoRun> pictured; ///< If the finest is too large for pictures.
     Measured best{{}, infinity, infinity};
     std::size_t n_extrapolated = 1;
+    /// After each run: the sum over the times of the logarithm of their excess.
+    std::vector<double> misses;
     std::optional<std::string> shortfall;
   };
 
@@ -112,18 +140,31 @@ private:
     if (!fixed.time_step && fixed.cells.empty()) {
       // Unresolved features spoil the higher terms, so the depth is chosen by its result.
       for (std::size_t depth = 1; depth <= deepest; ++depth)
-        if (Measured measured = measure(extrapolated(rungs.last(depth)), reference);
-            measured.excess < ladder.best.excess)
-          std::tie(ladder.best, ladder.n_extrapolated) = std::pair(std::move(measured), depth);
-      return ladder.best.excess <= 1 || ladder.best.distance < 0.1;
+        if (keep_better(ladder.best.results,
+                        measure(extrapolated(rungs.last(depth)), reference).results))
+          ladder.n_extrapolated = std::max(ladder.n_extrapolated, depth);
+      double missed = 0;
+      ladder.best.excess = 0;
+      for (const auto &[time, excess] : excess_by_time(ladder.best.results)) {
+        ladder.best.excess = std::max(ladder.best.excess, excess);
+        missed += std::log(std::max(excess, 1.0));
+      }
+      ladder.misses.push_back(missed);
+      return ladder.best.excess <= 1;
     }
     // What is fixed leaves an error of its own, and the rest only has to be small beside that.
     ladder.n_extrapolated = std::min<std::size_t>(deepest, fixed.time_step ? 2 : 3);
     const auto limit = extrapolated(rungs.last(ladder.n_extrapolated));
     const Measured before = std::exchange(ladder.best, measure(limit, reference));
-    const double change = rungs.size() < 3 ? infinity : measure(limit, before.results).distance;
+    double change = rungs.size() < 3 ? infinity : 0;
+    for (std::size_t k = 0; k < before.results.estimates.size(); ++k) {
+      const Estimate &old = before.results.estimates[k];
+      change = std::max(change, std::abs(ladder.best.results.estimates[k].value - old.value) /
+                                    *old.allowed);
+    }
+    const double share = ladder.finest->cells.mesh.dim == 1 ? 1e-3 : 1e-2;
     return (fixed.time_step && !fixed.cells.empty()) ||
-           change < std::max(0.1, 0.01 * ladder.best.distance);
+           change < std::max(0.1, share * ladder.best.distance);
   }
 
   Ladder climb(const Task &task, const Refined &reference, Budget &budget) {
@@ -153,6 +194,14 @@ private:
                       budget.spent() - before));
       if (is_done || ladder.shortfall)
         return ladder;
+      // Cheap runs go on regardless, since an early one may have come close by chance.
+      const auto &misses = ladder.misses;
+      if (misses.size() > 4 && misses.back() > misses.end()[-4] - 0.2 &&
+          budget.spent() - before > 2e9) {
+        ladder.shortfall = "finer JKO runs no longer lower the error, as when mass hops over a "
+                           "barrier so rarely that the steps cannot follow it";
+        return ladder;
+      }
       const double ratio = 1.0 * next_fineness(n) / n;
       const double growth = refines_cells ? std::pow(ratio, model.dim) : 1;
       if (growth * n_points > max_jko_points ||
@@ -167,7 +216,7 @@ private:
     Budget budget(jko_work_limit);
     Ladder ladder = climb(task, reference, budget);
     Results &results = ladder.best.results;
-    if (ladder.best.excess > 1)
+    if (ladder.best.excess > 1 || ladder.finest->trial.solution.stall)
       results.shortfall = ladder.shortfall;
     if (ladder.best.excess > 1 && !ladder.shortfall && (fixed.time_step || !fixed.cells.empty()))
       results.shortfall = fixed.time_step ? "the step is fixed by Discretization/Time step"
@@ -185,7 +234,7 @@ private:
         "{:.1e}{}.",
         space.dim == 1 ? "" : "linearised ", space.n_cells(), finest.n_steps, finest.longest_step,
         ladder.n_extrapolated > 1
-            ? fmt::format(", extrapolated from {} runs", ladder.n_extrapolated)
+            ? fmt::format(", extrapolated from up to {} runs", ladder.n_extrapolated)
             : "",
         finest.least_density,
         finest.trial.level().model.depends_on_time

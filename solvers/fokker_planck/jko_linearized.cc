@@ -21,6 +21,7 @@ public:
         nodes[d][space.node_of[point]] = space.points[d][point];
     }
     set_start(std::move(nodes), weights, nodal_masses.array());
+    growth_rates = Array::Zero(masses.size());
     find_bonds();
   }
 
@@ -44,6 +45,7 @@ private:
   std::vector<Bond> bonds;
   std::vector<Share> shares;
   Array diagonal;
+  Array growth_rates; ///< In the last step, per unit of its reach.
 
   /// ∫ ∇φ_a · ∇φ_b over a cell, by its corners.
   std::array<std::array<double, 8>, 8> cell_stiffness(std::size_t cell) const {
@@ -115,15 +117,17 @@ private:
     }
   }
 
-  /// To three digits, by conjugate gradients.
-  Array newton_change(const Array &at, const Array &gradient) const {
+  /// By conjugate gradients: to three digits, or to four of the first change, whose size is kept.
+  Array newton_change(const Array &at, const Array &gradient, double &first_square) const {
     const Array scale = (at + diagonal).inverse();
     Array residual = -gradient;
     Array change = Array::Zero(at.size());
     Array direction = scale * residual;
     Array image;
     double square = (direction * residual).sum();
-    for (const double enough = 1e-6 * square; square > enough;) {
+    first_square = std::max(first_square, square);
+    for (const double enough = std::clamp(1e-8 * first_square, 1e-6 * square, 1e-2 * square);
+         square > enough;) {
       image = at * direction;
       add_outflow(direction, image);
       const double length = square / (direction * image).sum();
@@ -137,11 +141,12 @@ private:
 
   /// Newton's method on the dual problem, from the masses `at`.
   Array solve_dual(Array at) const {
+    double first_square = 0;
     for (int iteration = 0; iteration < 300; ++iteration) {
       level.budget.spend(40.0 * at.size());
       Array residual = at - masses;
       add_outflow(offsets + at.log(), residual);
-      const Array plain = newton_change(at, residual);
+      const Array plain = newton_change(at, residual, first_square);
       const bool is_last = has_converged((at * plain.abs()).sum(), (at - masses).abs().sum());
       Array next = at;
       for (int halvings = 0; halvings < 40; ++halvings) {
@@ -165,8 +170,9 @@ private:
     throw Stalled("Newton's method did not find the minimum of a JKO step");
   }
 
-  void minimize(double reach, const Array &guess) override {
-    Array end = guess.max(least_mass);
+  void minimize(double reach) override {
+    Array end = masses * (reach * growth_rates).max(-1).min(1).exp();
+    end /= end.sum();
     // Where the step ends far from the guess, the middle of the way was misjudged.
     for (int pass = 0; pass < 50; ++pass) {
       linearize(reach, (masses + end) / 2);
@@ -174,6 +180,7 @@ private:
       if ((end - expected).abs().sum() < 0.03)
         break;
     }
+    growth_rates = (end / masses).log() / reach;
     masses = end;
   }
 };

@@ -12,7 +12,6 @@ void JkoFlow::set_start(Columns sites, Array site_volumes, const Array &start) {
   // mass.
   masses = start.max(0) + 1e-5 * level.accuracy / start.size();
   masses /= masses.sum();
-  growth_rates = Array::Zero(masses.size());
   sample_potential();
 }
 
@@ -27,12 +26,7 @@ void JkoFlow::step(double length, double time) {
   now = time;
   if (level.model.depends_on_time)
     sample_potential();
-  const Array before = masses;
-  Array guess = masses * (length * growth_rates).max(-1).min(1).exp();
-  guess /= guess.sum();
-  minimize(temperature * length, guess);
-  masses = masses.max(least_mass);
-  growth_rates = (masses / before).log() / length;
+  minimize(temperature * length);
 }
 
 double JkoFlow::free_energy() const {

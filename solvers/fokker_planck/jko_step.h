@@ -26,9 +26,8 @@ protected:
 
   explicit JkoFlow(const Level &level);
   void set_start(Columns sites, Array site_volumes, const Array &start);
-  /// Replaces the masses by the minimiser. `reach` is σ times the step's length, and `guess` is
-  /// extrapolated from the last step.
-  virtual void minimize(double reach, const Array &guess) = 0;
+  /// Replaces the masses by the minimiser. `reach` is σ times the step's length.
+  virtual void minimize(double reach) = 0;
   /// Whether Newton's method may end after an update of this size, in a step that moves this mass.
   bool has_converged(double update, double moved) const;
 
@@ -41,7 +40,6 @@ protected:
 
 private:
   Columns positions;
-  Array growth_rates;
 
   void sample_potential();
 };

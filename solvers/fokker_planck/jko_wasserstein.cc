@@ -11,7 +11,7 @@ class WassersteinFlow : public JkoFlow {
 public:
   WassersteinFlow(const Level &level, const Vector &nodal_masses)
       : JkoFlow(level), space(*level.space), n(space.n_cells()), is_circle(level.model.periodic[0]),
-        edges(n + 1) {
+        edges(n + 1), crossing_rates(Array::Zero(n + 1)) {
     Array widths(n);
     Columns centres(1);
     edges[0] = 0;
@@ -58,7 +58,7 @@ private:
 
   struct Iterate {
     Array masses;
-    double seam = 0; ///< On a circle, the mass that crosses the first edge.
+    Array crossed; ///< At each edge. On a circle, the last is the first.
     double objective = 0;
     std::vector<CellTerms> terms = {};
   };
@@ -67,6 +67,7 @@ private:
   Eigen::Index n;
   bool is_circle;
   Array edges;
+  Array crossing_rates; ///< In the last step, per unit of its reach.
 
   std::size_t point_at(Eigen::Index edge) const { return edge < n ? 2 * edge : 2 * n - 1; }
   unsigned node_at(Eigen::Index edge) const { return space.node_of[point_at(edge)]; }
@@ -75,17 +76,33 @@ private:
     return {edge > 0 ? edge - 1 : (is_circle ? n - 1 : 0), std::min(edge, n - 1)};
   }
 
-  /// Summed from both ends, so that the tails keep their relative accuracy.
-  Array crossings(const Iterate &at) const {
-    Array crossed(n + 1);
-    crossed[0] = crossed[n] = at.seam;
-    Eigen::Index middle = 0;
-    masses.maxCoeff(&middle);
-    for (Eigen::Index j = 0; j < middle; ++j)
-      crossed[j + 1] = crossed[j] + (at.masses[j] - masses[j]);
-    for (Eigen::Index j = n - 1; j > middle; --j)
-      crossed[j] = crossed[j + 1] - (at.masses[j] - masses[j]);
-    return crossed;
+  /// Adds to the crossings, but lets no cell lose more than nine tenths of its mass. What a cell
+  /// holds back is missed only downstream: mass that leaked across a vacuum would cost much
+  /// distance.
+  void transfer(const Iterate &from, Array change, Iterate &to) const {
+    const auto limit = [&](Eigen::Index j) {
+      const double leftwards = std::max(change[j], 0.0);
+      const double rightwards = std::max(-change[j + 1], 0.0);
+      const double available =
+          0.9 * from.masses[j] + std::max(-change[j], 0.0) + std::max(change[j + 1], 0.0);
+      if (leftwards + rightwards <= available)
+        return;
+      const double share = available / (leftwards + rightwards);
+      change[j] *= leftwards > 0 ? share : 1;
+      change[j + 1] *= rightwards > 0 ? share : 1;
+      if (j == 0 || j == n - 1)
+        change[0] = change[n] = change[j == 0 ? 0 : n];
+    };
+    for (int turn = 0; turn < (is_circle ? 2 : 1); ++turn) {
+      for (Eigen::Index j = 0; j < n; ++j)
+        if (change[j + 1] < 0)
+          limit(j);
+      for (Eigen::Index j = n - 1; j >= 0; --j)
+        limit(j);
+    }
+    to.masses =
+        (from.masses + (change.tail(n) - change.head(n))).max(0.05 * from.masses).max(least_mass);
+    to.crossed = from.crossed + change;
   }
 
   /// A place in the old density: a cell, its mass before the place, and whole turns of a circle.
@@ -149,13 +166,12 @@ private:
 
   void evaluate(Iterate &at, double reach) const {
     level.budget.spend(60.0 * n);
-    const Array crossed = crossings(at);
     const Array chemical = reach * (offsets + at.masses.log());
     at.objective = (at.masses * chemical).sum();
     at.terms.resize(n);
     for (Eigen::Index j = 0; j < n; ++j) {
       at.terms[j] = {{-chemical[j], chemical[j]}, 0, 0, 0, reach / at.masses[j]};
-      at.objective += add_distance(j, at.masses[j], crossed[j], at.terms[j]);
+      at.objective += add_distance(j, at.masses[j], at.crossed[j], at.terms[j]);
     }
   }
 
@@ -196,44 +212,38 @@ private:
     return change - slope / curvature * response;
   }
 
-  void minimize(double reach, const Array &guess) override {
+  void minimize(double reach) override {
     const Array chemical = reach * (offsets + masses.log());
     const double round_off = 1e-14 * (masses * (chemical.abs() + reach)).sum();
-    Iterate best{guess.max(least_mass), last_seam};
+    const Iterate unmoved{masses, Array::Zero(n + 1)};
+    Iterate best;
+    transfer(unmoved, reach * crossing_rates, best);
     evaluate(best, reach);
     // Starting no higher than the old density keeps the free energy from rising.
     if (!(best.objective <= (masses * chemical).sum()))
-      evaluate(best = {masses}, reach);
+      evaluate(best = unmoved, reach);
     Iterate next;
     for (int iteration = 0; iteration < 1000; ++iteration) {
       const Array change = newton_change(best.terms);
-      const Array gain = change.tail(n) - change.head(n);
       const bool is_last =
-          has_converged(gain.abs().sum() + std::abs(change[0]), (best.masses - masses).abs().sum());
+          has_converged((change.tail(n) - change.head(n)).abs().sum() + std::abs(change[0]),
+                        (best.masses - masses).abs().sum());
       double length = 2;
       do {
         length /= 2;
-        const Array relative = length * gain / best.masses;
-        // Beyond a half, a loss goes on as an exponential, and cannot empty a cell.
-        next.masses = (best.masses *
-                       (relative > -0.5).select(1 + relative, (2 * relative + 1).max(-4).exp() / 2))
-                          .max(least_mass);
-        next.masses /= next.masses.sum();
-        next.seam = best.seam + std::clamp(length * change[0], -0.5, 0.5);
+        transfer(best, length * change, next);
         evaluate(next, reach);
       } while (!(next.objective <= best.objective + round_off) && length > 1e-9);
       if (length > 1e-9)
         std::swap(best, next);
       if (is_last || length <= 1e-9) {
-        masses = best.masses;
-        last_seam = best.seam;
+        masses = best.masses / best.masses.sum();
+        crossing_rates = best.crossed / reach;
         return;
       }
     }
     throw Stalled("Newton's method did not find the minimum of a JKO step");
   }
-
-  double last_seam = 0;
 };
 
 } // namespace

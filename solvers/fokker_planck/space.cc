@@ -136,6 +136,8 @@ void Space::number_nodes(const std::vector<std::vector<unsigned>> &parts) {
         const Cell &cell = whole_mesh().cells[parts[rank][c]];
         const auto place = lattice_place(entity, 3);
         const EntityNodes nodes(dim, basis->degree, cell, place);
+        if (nodes.size() == 0)
+          continue;
         const auto [entry, is_new] = first_node.try_emplace(entity_key(dim, cell, place), n_named);
         n_named += is_new ? nodes.size() : 0;
         for (unsigned k = 0, size = rank == team->rank ? nodes.size() : 0; k < size; ++k)

@@ -157,6 +157,32 @@ Fluctuations read_fluctuations(const Values &values, const MeanFieldProblem &pro
   return wanted;
 }
 
+void read_batches(const Values &values, MeanFieldProblem &problem) {
+  if (!values.has(keys::learning_rate) && !values.has(keys::batch_size)) {
+    if (values.whole_number(keys::replicas, 1, 1'000'000) > 1)
+      throw InputError(keys::replicas, "replicas need a Learning rate and a Batch size");
+    if (values.choice(keys::training, {"sde", "sgd"}) == 1)
+      throw InputError(keys::training, "sgd needs a Learning rate and a Batch size");
+    return;
+  }
+  if (!values.has(keys::learning_rate) || !values.has(keys::batch_size))
+    throw InputError(values.has(keys::batch_size) ? keys::batch_size : keys::learning_rate,
+                     "Dean's equation needs both a Learning rate and a Batch size");
+  problem.batches = MiniBatches{values.positive_number(keys::learning_rate),
+                                values.whole_number(keys::batch_size, 1, 1'000'000'000'000'000),
+                                values.whole_number(keys::replicas, 1, 1'000'000),
+                                values.choice(keys::training, {"sde", "sgd"}) == 1};
+  if (problem.batches->has_discrete_particles && problem.batches->size > 10'000)
+    throw InputError(keys::batch_size, "true steps take batches of up to 10000");
+  if (problem.noise.temperature > 0)
+    throw InputError(keys::training_temperature,
+                     "Dean's equation has the noise of the batches only; for its size beside a "
+                     "temperature, drop the Learning rate and set Fluctuations/Sources = sgd");
+  if (problem.scheme == MeanFieldScheme::dg)
+    throw InputError(keys::scheme, "Dean's equation is solved along characteristics; use auto");
+  problem.scheme = MeanFieldScheme::characteristics;
+}
+
 } // namespace
 
 MeanFieldProblem read_mean_field(const ParameterFile &file) {
@@ -183,14 +209,15 @@ MeanFieldProblem read_mean_field(const ParameterFile &file) {
   problem.noise = {non_negative(values, keys::weight_decay),
                    non_negative(values, keys::training_temperature)};
   read_times(values, problem);
-  problem.observables = values.observables(
-      problem.variables, problem.inputs.size(),
-      {"mass", "loss", "free_energy", "output_", "variance_", "covariance_", "sgd_variance_"});
+  problem.observables = values.observables(problem.variables, problem.inputs.size(),
+                                           {"mass", "loss", "free_energy", "output_", "variance_",
+                                            "covariance_", "sgd_variance_", "replica_"});
   problem.fluctuations = read_fluctuations(values, problem);
   problem.tolerance = values.tolerance(problem.tolerance.value);
 
   problem.scheme =
       static_cast<MeanFieldScheme>(values.choice(keys::scheme, {"auto", "dg", "characteristics"}));
+  read_batches(values, problem);
   if (problem.scheme == MeanFieldScheme::characteristics && problem.noise.temperature > 0)
     throw InputError(keys::scheme,
                      "with a Temperature there are no characteristics; use dg or auto");

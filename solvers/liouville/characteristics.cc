@@ -1,5 +1,6 @@
 #include "solvers/liouville/characteristics.h"
 
+#include "solvers/liouville/dean_kicks.h"
 #include "solvers/numerics/bookmark.h"
 #include "solvers/problem/input_error.h"
 
@@ -66,7 +67,8 @@ WeightedPoints own_share(const WeightedPoints &all, const Team &team) {
 Trajectory carry(const MeanFieldModel &model, const PointField &field, WeightedPoints start,
                  const CarrySettings &settings) {
   const Team &team = *settings.team;
-  const double evaluation_cost = field.cost(start.weights.size());
+  const Index n_all = start.weights.size();
+  const double evaluation_cost = field.cost(n_all);
   start = own_share(start, team);
   const Index n = start.weights.size();
   const Discretization &fixed = model.problem.discretization;
@@ -82,7 +84,8 @@ Trajectory carry(const MeanFieldModel &model, const PointField &field, WeightedP
   Trajectory trajectory{field.modes};
   const auto record_step = [&] {
     trajectory.history.add(stepper.time(), residual);
-    trajectory.work = stepper.n_evaluations() * evaluation_cost;
+    trajectory.work = stepper.n_evaluations() * evaluation_cost +
+                      (settings.kicks ? settings.kicks->work(stepper.time(), n_all) : 0);
     if (settings.after_step)
       settings.after_step(stepper.time(), as_points(stepper.state(), n));
   };
@@ -94,9 +97,13 @@ Trajectory carry(const MeanFieldModel &model, const PointField &field, WeightedP
   const auto ends = std::span(model.problem.output_times).first(settings.n_times);
   for (const double end : ends.subspan(trajectory.values.size())) {
     while (stepper.time() < end) {
+      const double next_kick =
+          settings.kicks ? settings.kicks->apply(stepper, trajectory.history.residuals.back(),
+                                                 start.weights, team)
+                         : infinity;
       if (trajectory.work > settings.max_work)
         trajectory.failure = fmt::format("training beyond t = {:g} takes too long", stepper.time());
-      else if (!stepper.step_towards(end))
+      else if (!stepper.step_towards(std::min(end, next_kick)))
         trajectory.failure = fmt::format("at t = {:g} some units blow up, or reach a place where "
                                          "the unit is undefined",
                                          stepper.time());

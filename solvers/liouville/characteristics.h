@@ -7,6 +7,7 @@
 namespace rhoflow {
 
 class Bookmark;
+class DeanKicks;
 
 using PointsVisitor = std::function<void(double time, const PointsView &points)>;
 
@@ -18,6 +19,7 @@ struct CarrySettings {
   PointsVisitor after_step = {};
   const Team *team = &Team::alone(); ///< Each of its ranks carries a share of the points.
   Bookmark *bookmark = nullptr;
+  const DeanKicks *kicks = nullptr;
 };
 
 /// Moves weighted points along the characteristics MF (25) of the field that they make themselves.

@@ -1,3 +1,4 @@
+#include "solvers/liouville/dean_kicks.h"
 #include "solvers/liouville/ladder.h"
 #include "solvers/liouville/watersheds.h"
 #include "solvers/numerics/bookmark.h"
@@ -29,7 +30,10 @@ class CharacteristicsLadder : public Ladder {
 public:
   explicit CharacteristicsLadder(const Survey &survey)
       : survey(survey), accuracy(std::max(survey.first_accuracy(), 1e-8)),
-        upcoming_work((n_replicas + 1) * survey.trajectory.work), hoped_work(upcoming_work) {}
+        upcoming_work((n_replicas + 1) * survey.trajectory.work), hoped_work(upcoming_work) {
+    if (survey.model.problem.batches)
+      noise.emplace(survey.model.problem);
+  }
 
   void climb(Observer &observer) override {
     const MeanFieldModel &model = survey.model;
@@ -62,6 +66,10 @@ public:
                     n_carried, n_carried < n_points ? fmt::format(" worth {}", n_points) : "",
                     field_description, accuracy);
     next.resolution.n_unknowns = n_carried * model.problem.dimension();
+    next.resolution.time_step = noise ? noise->usual_length : 0;
+    if (noise)
+      next.description += fmt::format(", for {} increments of the noise, of length up to {:.3g}",
+                                      noise->intervals.size(), noise->usual_length);
     observer.detail(
         fmt::format("{}: error / allowed is {:.2g} from sampling and {:.2g} from the rest",
                     next.description, assessment.sampling, assessment.other));
@@ -115,11 +123,14 @@ private:
           ++n_steps_done;
         observer.progress(task, n_steps_done / n_own_steps);
       };
-      solves[r] =
-          carry(model, r == 0 ? fine_field : field,
-                model.initial_points(lattices.points(std::max<std::size_t>(r, 1))),
-                {r == 0 ? fine_accuracy : accuracy, survey.n_times(), 2e10 + 4 * upcoming_work,
-                 r == 1 && n_carried <= max_frame_points, report, &team, &bookmark});
+      std::optional<DeanKicks> kicks;
+      if (noise)
+        kicks.emplace(survey, r == 0 ? fine_field : field, *noise, 0);
+      solves[r] = carry(model, r == 0 ? fine_field : field,
+                        model.initial_points(lattices.points(std::max<std::size_t>(r, 1))),
+                        {r == 0 ? fine_accuracy : accuracy, survey.n_times(),
+                         2e10 + 4 * upcoming_work, r == 1 && n_carried <= max_frame_points, report,
+                         &team, &bookmark, kicks ? &*kicks : nullptr});
     };
 
     const std::span added = std::span(solves).subspan(first);
@@ -227,8 +238,9 @@ private:
   }
 
   const Survey &survey;
-  Index n_points = 512; ///< Of the finest lattice.
-  Index n_carried = 0;  ///< In a replica of the last rung.
+  std::optional<SharedNoise> noise; ///< Of Dean's equation.
+  Index n_points = 512;             ///< Of the finest lattice.
+  Index n_carried = 0;              ///< In a replica of the last rung.
   double accuracy;
   std::optional<JumpMap> jumps;
   bool sought_jumps = false;

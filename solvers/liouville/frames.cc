@@ -1,4 +1,4 @@
-#include "solvers/liouville/picture_grid.h"
+#include "solvers/liouville/dean.h"
 #include "solvers/liouville/pictures.h"
 
 namespace rhoflow {
@@ -91,10 +91,15 @@ Table draw_frames(const Survey &survey, const Ladder &ladder, Observer &observer
   std::optional<TracerPicture> tracers;
   const auto grids = PictureGrid::for_frames(survey);
   const auto times = problem.frame_times();
+  // Tracers cannot follow a path of Dean's equation, since the recorded field lacks its kicks.
+  const auto kicked =
+      problem.batches ? dean_pictures(survey, field, grids, observer) : std::vector<Vector>();
   for (std::size_t i = 0; i < grids.size() && times[i] <= trajectory.history.times.back(); ++i) {
     std::optional<PhaseTimer> timer(std::in_place, observer, "pictures");
     auto density = own_density(ladder, i, grids[i], problem.noise.temperature > 0);
-    if (!density && problem.noise.temperature > 0)
+    if (i < kicked.size())
+      density = kicked[i];
+    if (!density && (problem.noise.temperature > 0 || problem.batches))
       break;
     if (!density && !tracers)
       tracers.emplace(survey, field, trajectory.history);

@@ -1,5 +1,6 @@
 #include "solvers/liouville/solve.h"
 
+#include "solvers/liouville/dean.h"
 #include "solvers/liouville/pictures.h"
 
 namespace rhoflow {
@@ -42,6 +43,7 @@ std::unique_ptr<Ladder> race(const Survey &survey, std::unique_ptr<Ladder> point
 }
 
 std::unique_ptr<Ladder> climb_to_tolerance(const Survey &survey, Observer &observer) {
+  const PhaseTimer timer(observer, "solving, with error estimates");
   const MeanFieldProblem &problem = survey.model.problem;
   const bool names_a_mesh = problem.discretization.degree || !problem.discretization.cells.empty();
   const bool is_noisy = problem.noise.temperature > 0;
@@ -72,9 +74,7 @@ std::vector<Estimate> estimates_of(const MeanFieldProblem &problem, const Approx
 
 Results solve_liouville(const Survey &survey, Observer &observer) {
   const MeanFieldModel &model = survey.model;
-  std::optional<PhaseTimer> timer(std::in_place, observer, "solving, with error estimates");
   const auto ladder = climb_to_tolerance(survey, observer);
-  timer.reset();
   if (!ladder->result)
     return {{}, {}, "even the coarsest solve by this scheme would take too long"};
 
@@ -91,12 +91,15 @@ Results solve_liouville(const Survey &survey, Observer &observer) {
                             ? "a finer solve would pass the limits on work, memory or round-off"
                             : "the mesh is fixed by Discretization/Cells";
   if (observer.wants_frames()) {
-    timer.emplace(observer, "pictures");
-    results.tables = training_tables(model, result.trajectory);
-    timer.reset();
+    {
+      const PhaseTimer timer(observer, "pictures");
+      results.tables = training_tables(model, result.trajectory);
+    }
     results.tables.push_back(draw_frames(survey, *ladder, observer));
     results.plots = training_plots(model.problem, results.tables);
   }
+  if (model.problem.batches && model.problem.batches->n_replicas > 1)
+    add_replicas(survey, results, observer);
   return results;
 }
 

@@ -25,6 +25,11 @@ public:
 
   /// Takes one step, not beyond `end`. Returns false if no step is short enough to succeed.
   bool step_towards(double end);
+  /// Changes the state at once, and keeps what has been learnt about the steps.
+  void jump_by(const Vector &change) {
+    current += change;
+    evaluate(now, current, current_rate);
+  }
 
   double time() const { return now; }
   const Vector &state() const { return current; }

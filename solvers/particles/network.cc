@@ -97,7 +97,8 @@ std::vector<double> Network::observe(const Batch &batch) const {
   return values;
 }
 
-void Network::find_velocity(const Batch &batch, const Columns &units, Columns &velocity) {
+void Network::find_velocity(const Batch &batch, const Columns &units, Columns &velocity,
+                            bool has_decay) {
   ++gradient_count;
   const std::size_t dimension = units.size();
   const std::size_t c_axis = dimension - 1;
@@ -140,7 +141,7 @@ void Network::find_velocity(const Batch &batch, const Columns &units, Columns &v
                            std::multiplies());
   for (std::size_t axis = 0; axis < dimension; ++axis)
     if (const double decay = formulas.problem.noise.weight_decay;
-        decay > 0 && !formulas.problem.is_periodic(axis))
+        has_decay && decay > 0 && !formulas.problem.is_periodic(axis))
       add_scaled(velocity[axis].data(), -decay, units[axis].data(), width());
 }
 
@@ -148,6 +149,12 @@ void Network::step(const Batch &batch, double length) {
   Columns velocity;
   find_velocity(batch, state, velocity);
   add_scaled(state, length, velocity);
+}
+
+void Network::kick(const Batch &batch) {
+  Columns change;
+  find_velocity(batch, state, change, false);
+  add_scaled(state, 1, change);
 }
 
 void Network::noisy_step(const Batch &batch, double length, const RandomStream &random) {
@@ -163,6 +170,13 @@ void Network::noisy_step(const Batch &batch, double length, const RandomStream &
   add_scaled(state, length / 2, velocity);
   find_velocity(batch, trial, velocity);
   add_scaled(state, length / 2, velocity);
+}
+
+void Network::diffuse(const Batch &batch, double duration, double longest,
+                      const RandomStream &random) {
+  const std::size_t n_steps = std::ceil(duration / longest);
+  for (std::size_t step = 0; step < n_steps; ++step)
+    noisy_step(batch, duration / n_steps, random);
 }
 
 /// The pair of Bogacki and Shampine.

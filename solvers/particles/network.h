@@ -31,6 +31,10 @@ public:
 
   /// One plain step of gradient descent, as MF (54).
   void step(const Batch &batch, double length);
+  /// An increment of the noise MF (65), whose weights the batch holds.
+  void kick(const Batch &batch);
+  /// Equal steps, no longer than `longest`, of `noisy_step`.
+  void diffuse(const Batch &batch, double duration, double longest, const RandomStream &random);
   /// One step of Heun's method, with the problem's temperature.
   void noisy_step(const Batch &batch, double length, const RandomStream &random);
 
@@ -40,7 +44,8 @@ public:
 
 private:
   /// Minus n times the gradient of the loss.
-  void find_velocity(const Batch &batch, const Columns &units, Columns &velocity);
+  void find_velocity(const Batch &batch, const Columns &units, Columns &velocity,
+                     bool has_decay = true);
   double output(std::span<const double> input) const;
 
   const NetworkFormulas &formulas;

@@ -2,7 +2,7 @@
 
 #include "solvers/numerics/bookmark.h"
 #include "solvers/numerics/parallel.h"
-#include "solvers/particles/training_plan.h"
+#include "solvers/particles/training_rule.h"
 
 #include <fmt/core.h>
 
@@ -86,7 +86,14 @@ public:
       return {};
     observer.note(fmt::format("Cross-check: {} networks of width {}", plan.descent.count,
                               plan.descent.width));
+    const std::size_t n_planned = plan.n_times;
     check_descent();
+    if (plan.path_pairs.count > 0)
+      check_paths();
+    if (problem.batches && plan.n_times < n_planned)
+      observer.note(fmt::format("The networks blow up before t = {:g}, at this learning rate or at "
+                                "the larger one that measures its bias.",
+                                problem.output_times[plan.n_times]));
     if (problem.fluctuations.from_sgd && plan.sgd.count >= enough_networks)
       check_sgd();
 
@@ -131,7 +138,7 @@ private:
               std::max(sample.variance, other.variance * rough.group.width / own.group.width);
         results.estimates.push_back(estimate(names[k], time, count, sample, other));
       }
-      if (problem.fluctuations.from_start && count >= enough_networks)
+      if (problem.fluctuations.from_start && !problem.batches && count >= enough_networks)
         for (const auto &[name, row, column] : problem.covariance_entries(false)) {
           Sample sample = own.scaled_covariance(i, 2 + row, 2 + column);
           // A sample that happens to be narrow understates its own error too.
@@ -140,6 +147,62 @@ private:
           results.estimates.push_back(estimate(name, time, count, sample, other));
         }
     }
+  }
+
+  /// The mean and the spread over the paths of the noise.
+  void check_paths() {
+    const TrainedGroup rough = train_all(plan.rougher(plan.path_pairs), &Trainer::path_pair);
+    const TrainedGroup own = train_all(plan.path_pairs, &Trainer::path_pair);
+    const auto names = problem.quantities();
+    const std::size_t count = own.group.count;
+    for (std::size_t i = 0; i < plan.n_times; ++i)
+      for (std::size_t k = 1; k < names.size(); ++k) {
+        const double time = problem.output_times[i];
+        const double spread = std::sqrt(own.quantity(i, names.size() + k).mean);
+        const double rough_spread = std::sqrt(rough.quantity(i, names.size() + k).mean);
+        const double cautious = std::max(spread, rough_spread);
+        // True batches know nothing of the solver's path, which is one draw from this spread.
+        if (problem.batches->has_discrete_particles) {
+          double &error = results.estimates[i * names.size() + k].error;
+          error = std::hypot(error, cautious);
+        }
+        if (problem.batches->n_replicas == 1)
+          continue;
+        results.estimates.push_back(estimate("replica_mean_" + names[k], time, count,
+                                             own.quantity(i, k), rough.quantity(i, k)));
+        results.estimates.push_back(estimate("replica_spread_" + names[k], time, count,
+                                             {spread, cautious * cautious / 2}, {rough_spread}));
+      }
+  }
+
+  /// No two runs share it, and it is none of the solver's.
+  static std::uint64_t own_path(const NetworkGroup &group, std::size_t run) {
+    return (group.id << 32U) + run;
+  }
+
+  /// Two runs from one start, on different paths. Records their means, then half their squared
+  /// differences.
+  Record path_pair(const NetworkGroup &group, std::size_t index) {
+    std::array networks{source.untrained(group, index), source.untrained(group, index)};
+    const std::array rules{TrainingRule(source, group, index, own_path(group, 2 * index)),
+                           TrainingRule(source, group, index, own_path(group, 2 * index + 1))};
+    const Batch &batch = rules[0].examples;
+    Record record;
+    double now = 0;
+    for (const double end : std::span(problem.output_times).first(plan.n_times)) {
+      const Interval span{std::exchange(now, end), end};
+      for (const std::size_t run : {0, 1})
+        if (!rules[run].train(networks[run], span))
+          return record;
+      auto &values = record.values.emplace_back(networks[0].observe(batch));
+      const auto others = networks[1].observe(batch);
+      values.resize(2 * others.size());
+      for (std::size_t k = 0; k < others.size(); ++k) {
+        values[others.size() + k] = std::pow(values[k] - others[k], 2) / 2;
+        values[k] = (values[k] + others[k]) / 2;
+      }
+    }
+    return record;
   }
 
   void check_sgd() {
@@ -158,21 +221,16 @@ private:
 
   Record descend(const NetworkGroup &group, std::size_t index) {
     Network network = source.untrained(group, index, problem.fluctuations.has_poisson_width);
-    const Batch batch = source.examples_for(group, index);
+    const bool has_own_path = problem.batches && problem.batches->has_discrete_particles;
+    const TrainingRule rule(source, group, index, has_own_path ? own_path(group, index) : 0);
     const bool is_pictured = group.id == plan.descent.id && index == 0 && observer.wants_frames();
     const auto frame_times = problem.frame_times();
     Record record;
     double now = 0;
     for (const double end : std::span(problem.output_times).first(plan.n_times)) {
-      const double duration = end - std::exchange(now, end);
-      const std::size_t n_steps =
-          problem.noise.temperature > 0 ? std::ceil(duration / group.step) : 0;
-      for (std::size_t step = 0; step < n_steps; ++step)
-        network.noisy_step(batch, duration / n_steps,
-                           source.stream(group, index, NetworkSource::noise));
-      if (n_steps == 0 && !network.descend(batch, duration, group.accuracy))
+      if (!rule.train(network, {std::exchange(now, end), end}))
         break;
-      record.values.push_back(network.observe(batch));
+      record.values.push_back(network.observe(rule.examples));
       if (is_pictured && std::ranges::binary_search(frame_times, end))
         record.pictured_units.push_back(pictured_units(network));
     }

@@ -45,11 +45,30 @@ void share_out(const MeanFieldProblem &problem, double n_units, std::size_t usua
   group.count = problem.particles.count.value_or(share(group.width, least_count, usual_count));
 }
 
+bool needs_path_pairs(const MeanFieldProblem &problem) {
+  return problem.batches &&
+         (problem.batches->n_replicas > 1 || problem.batches->has_discrete_particles);
+}
+
+/// The examples that a learning rate adds to the training of one network, up to `time`.
+double batch_examples(const NetworkSource &source, std::size_t n_examples, double time) {
+  const auto &batches = source.problem.batches;
+  if (!batches)
+    return 0;
+  const SharedNoise &noise = *source.shared_noise;
+  return batches->has_discrete_particles
+             ? time / batches->learning_rate * (batches->size + 10)
+             : noise.first_from(time) * (noise.n_examples + 4.0 * n_examples);
+}
+
 } // namespace
 
 NetworkSource::NetworkSource(const MeanFieldProblem &problem)
     : problem(problem), formulas(problem), batches(problem),
-      starts(problem.initial_density, problem.domain) {}
+      starts(problem.initial_density, problem.domain) {
+  if (problem.batches && !problem.output_times.empty())
+    shared_noise.emplace(problem);
+}
 
 RandomStream NetworkSource::stream(const NetworkGroup &group, std::size_t index,
                                    std::uint64_t purpose) const {
@@ -99,17 +118,30 @@ TrainingPlan::TrainingPlan(const NetworkSource &source) {
   double time_per_gradient = infinity;
   for (; n_times < problem.output_times.size(); ++n_times) {
     const double end = problem.output_times[n_times];
-    const double spare = affordable - (n_times + 1) * output_cost;
+    // Batches may take as long again as the budget.
+    const double other_cost =
+        (n_times + 1) * output_cost + batch_examples(source, batch.size(), end) * example_cost *
+                                          (needs_path_pairs(problem) ? 1 : 0.5);
+    const double spare = affordable - other_cost;
     if (spare < 0 || !network.descend(batch, end - now, scout.accuracy, spare / gradient_cost))
       break;
     now = end;
-    cost_per_unit = network.n_gradients() * gradient_cost + (n_times + 1) * output_cost;
+    cost_per_unit = network.n_gradients() * gradient_cost + other_cost;
     time_per_gradient = now > 0 ? now / network.n_gradients() : infinity;
   }
 
   descent = {2, 0, 0, scout.batch_size, scout.accuracy, time_per_gradient / 1.5};
   share_out(problem, budget / 1.2 / cost_per_unit, problem.fluctuations.from_start ? 256 : 32,
             descent);
+  if (problem.batches)
+    descent.learning_rate = problem.batches->learning_rate;
+  if (needs_path_pairs(problem)) {
+    path_pairs = descent;
+    path_pairs.id = 6;
+    path_pairs.count = std::max(descent.count, 2 * least_count);
+    path_pairs.width =
+        std::max<std::size_t>(descent.width * descent.count / (2 * path_pairs.count), 1);
+  }
   // A shortened step has less noise than theta says, so there are many steps to each output time.
   const double first_time = now > 0 ? *std::ranges::upper_bound(problem.output_times, 0.0) : 1;
   sgd = {4, 0,
@@ -126,7 +158,8 @@ NetworkGroup TrainingPlan::rougher(const NetworkGroup &group) const {
           std::max<std::size_t>(group.width / 4, 1),
           keeps_batch ? group.batch_size : group.batch_size / 2,
           4 * group.accuracy,
-          2.5 * group.step};
+          2.5 * group.step,
+          2.5 * group.learning_rate};
 }
 
 } // namespace rhoflow

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "solvers/particles/network.h"
+#include "solvers/particles/shared_noise.h"
 
 namespace rhoflow {
 
@@ -10,8 +11,9 @@ struct NetworkGroup {
   std::size_t count = 0;
   std::size_t width = 0;
   std::size_t batch_size = 0;
-  double accuracy = 1e-4; ///< Of adaptive steps.
-  double step = 0;        ///< The longest fixed step, for SGD and with a temperature.
+  double accuracy = 1e-4;   ///< Of adaptive steps.
+  double step = 0;          ///< The longest fixed step, for SGD and with a temperature.
+  double learning_rate = 0; ///< Of true steps on the problem's own batches.
 };
 
 /// What all the networks of a cross-check are made from.
@@ -28,6 +30,7 @@ struct NetworkSource {
   NetworkFormulas formulas;
   BatchSource batches;
   DensitySampler starts;
+  std::optional<SharedNoise> shared_noise; ///< With a learning rate.
 };
 
 /// How many networks to train, how wide and how far, within a budget of operations.
@@ -39,7 +42,8 @@ struct TrainingPlan {
 
   std::size_t n_times = 0; ///< Of the output times.
   NetworkGroup descent;
-  NetworkGroup sgd; ///< Each is trained twice from one start.
+  NetworkGroup sgd;        ///< Each is trained twice from one start.
+  NetworkGroup path_pairs; ///< Likewise, with the problem's own batches, if their spread is needed.
 
 private:
   bool has_all_examples = false;

@@ -86,6 +86,11 @@ public:
 private:
   std::string equation_text() const {
     const auto [decay, temperature] = model.problem.noise;
+    if (const auto &batches = model.problem.batches)
+      return fmt::format("Dean's equation for SGD, with theta = {:g} / {}{}; {} path{}",
+                         batches->learning_rate, batches->size,
+                         decay > 0 ? fmt::format(" and a weight decay of {:g}", decay) : "",
+                         batches->n_replicas, batches->n_replicas == 1 ? "" : "s");
     return fmt::format("mean-field training, d rho/dt = div(rho grad({} U{})){}",
                        model.problem.variables.back(),
                        decay > 0 ? fmt::format(" + {:g} |z|^2/2", decay) : "",
