@@ -58,6 +58,24 @@ bool keep_better(Results &best, const Results &candidate) {
   return has_gained;
 }
 
+/// On a line, a point start inside a cell would leave an error of first order whose factor changes
+/// from run to run, and which no extrapolation removes.
+Mesh with_vertex_at_start(Mesh mesh, const FokkerPlanckProblem &problem) {
+  const auto *point = std::get_if<Point>(&problem.start);
+  const auto at = point && mesh.dim == 1 ? locate(mesh, *point) : std::nullopt;
+  if (!at || std::abs(at->reference[0] - 0.5) > 0.5 - 1e-6)
+    return mesh;
+  Cell &left = mesh.cells[at->cell];
+  Cell right = left;
+  left.size[0] *= at->reference[0];
+  right.lower[0] += left.size[0];
+  right.size[0] -= left.size[0];
+  left.vertices[1] = right.vertices[0] = mesh.n_vertices++;
+  left.walls[1] = right.walls[0] = no_wall;
+  mesh.cells.insert(mesh.cells.begin() + at->cell + 1, right);
+  return mesh;
+}
+
 /// 2, 3, 4, 6, 8, 12, ...
 unsigned next_fineness(unsigned n) {
   return n % 3 == 0 ? n / 3 * 4 : n / 2 * 3;
@@ -170,7 +188,8 @@ private:
   Ladder climb(const Task &task, const Refined &reference, Budget &budget) {
     const PhaseTimer timer(observer, "JKO steps");
     const Model &model = reference.solution->level->model;
-    const Mesh coarse = coarse_mesh(task, *reference.solution->level);
+    const Mesh coarse =
+        with_vertex_at_start(coarse_mesh(task, *reference.solution->level), model.problem);
     const std::size_t factor = step_factor(task, reference, coarse, budget);
     const bool refines_cells = fixed.cells.empty();
     Ladder ladder;

@@ -74,7 +74,8 @@ const std::string control = "Scheme=interface control";
 TEST(InterfaceControl, TendsToTheConformingSolutionAtFirstOrderInThePenalty) {
   const Assignments tight{"Tolerance=1e-9"};
   for (const Assignments &problem :
-       {kinked_line + tight, kinked_plane + tight + Assignments{"Cells=2", "Degree=6", "Force=0.2; 0"},
+       {kinked_line + tight,
+        kinked_plane + tight + Assignments{"Cells=2", "Degree=6", "Force=0.2; 0"},
         kinked_cube + tight + Assignments{"Cells=2", "Degree=3", "Force=0.2; 0; 0"}}) {
     const Results conforming = by_scheme(problem);
     std::vector<double> gaps;
@@ -209,7 +210,7 @@ TEST(Jko, MeetsItsToleranceInEachDimension) {
 TEST(Jko, MeetsATightToleranceAcrossAVacuum) {
   for (const Assignments &problem :
        {Assignments{"Lower corner=0", "Upper corner=1", "Periodic=x", "Potential=abs(x - 0.5)",
-                    "Temperature=0.2", "Point=0.25", "Probes=0.9", "Output times=0.1"},
+                    "Temperature=0.2", "Point=0.1", "Probes=0.9", "Output times=0.1"},
         kinked_line + Assignments{"Formula=(abs(x - 2) < 0.2) + 2*(abs(x + 1.5) < 0.1)"}})
     expect_tolerance_met(problem, "Scheme=jko", "5e-5");
 }

@@ -145,7 +145,7 @@ TEST(Dean, IncompleteOrUnsuitableInputIsRefused) {
   EXPECT_THROW(mean_field_problem("sine_bumps", {"Network/Replicas=4"}), InputError);
   EXPECT_THROW(one_path({"Network/Batch size=0"}), InputError);
   EXPECT_THROW(one_path({"Discretization/Scheme=dg"}), InputError);
-EXPECT_THROW(one_path({"Network/Temperature=0.1"}), InputError);
+  EXPECT_THROW(one_path({"Network/Temperature=0.1"}), InputError);
 }
 
 } // namespace
