@@ -2,6 +2,7 @@
 
 #include "solvers/covariance/covariances.h"
 #include "solvers/covariance/pictures.h"
+#include "solvers/liouville/solve.h"
 #include "solvers/numerics/bookmark.h"
 
 #include <fmt/core.h>
@@ -290,9 +291,31 @@ private:
       std::min<Index>(observed.size(), 16); ///< On average, in the last backward solve.
 };
 
+/// Variances are those about plain gradient descent, from which a path of Dean's equation strays.
+void add_beside_path(MeanFieldProblem problem, Results &results, Observer &observer) {
+  problem.batches.reset();
+  problem.scheme = MeanFieldScheme::automatic;
+  problem.discretization.time_step.reset();
+  const MeanFieldModel model(std::move(problem));
+  const Survey survey(model);
+  Observer silent;
+  Results plain = solve_liouville(survey, silent);
+  solve_covariance(survey, plain, observer);
+  const auto names = model.problem.quantities();
+  std::ranges::copy_if(
+      plain.estimates, std::back_inserter(results.estimates),
+      [&](const Estimate &one) { return std::ranges::count(names, one.quantity) == 0; });
+  std::ranges::move(plain.tables, std::back_inserter(results.tables));
+  std::ranges::move(plain.plots, std::back_inserter(results.plots));
+  if (!results.shortfall)
+    results.shortfall = plain.shortfall;
+}
+
 } // namespace
 
 void solve_covariance(const Survey &survey, Results &results, Observer &observer) {
+  if (survey.model.problem.batches)
+    return add_beside_path(survey.model.problem, results, observer);
   std::optional<PhaseTimer> timer(std::in_place, observer, "variances, with error estimates");
   CovarianceLadder ladder(survey, results, observer);
   ladder.run();
