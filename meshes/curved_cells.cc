@@ -1,5 +1,7 @@
 #include "meshes/curved_cells.h"
 
+#include "meshes/polytopes.h"
+
 namespace rhoflow {
 namespace {
 
@@ -34,6 +36,30 @@ bool is_curved_edge(const MeshedDomain &domain, unsigned a, unsigned b) {
   const Vec start(domain.vertices[a]);
   const Vec chord = Vec(domain.vertices[b]) - start;
   return midpoint && norm(cross(chord, *midpoint - start)) > least_departure * dot(chord, chord);
+}
+
+bool is_folded(const MeshedDomain &domain, const MeshedDomain::Vertices &corners) {
+  if (domain.vertices[0].size() == 3) {
+    const CurvedCell cell(domain, corners);
+    return cell.is_curved() && cell.jacobians().contains(0);
+  }
+  // A plane cell is the base of a solid one.
+  const unsigned n = corners.size();
+  MeshedDomain solid;
+  MeshedDomain::Vertices solid_corners;
+  for (unsigned k = 0; k < (n == 3 ? 4 : 8); ++k) {
+    const Point &below = domain.vertices[corners[k % n]];
+    solid.vertices.push_back({below[0], below[1], k < n ? 0.0 : 1.0});
+    solid_corners.push_back(k);
+    if (k < n && is_curved_edge(domain, corners[k], corners[(k + 1) % n]))
+      solid.midpoints[edge_between(k, (k + 1) % n)] =
+          domain.midpoints.at(edge_between(corners[k], corners[(k + 1) % n]));
+  }
+  if (solid.midpoints.empty())
+    return false;
+  // Where two sides continue one smooth wall, the Jacobian is nearly zero, with either sign.
+  const Interval range = CurvedCell(solid, solid_corners).jacobians(true);
+  return std::min(-range.lower, range.upper) > 0.05 * range.width();
 }
 
 bool strays_from(const Mesh &mesh, const std::vector<Plane> &planes) {
@@ -115,13 +141,13 @@ Vec CurvedCell::reference_of(unsigned vertex) const {
   return Vec(i, j, k);
 }
 
-bool CurvedCell::is_folded() const {
+Interval CurvedCell::jacobians(bool on_base_only) const {
   constexpr unsigned n = 7;
   Interval volumes = Interval::empty();
-  for (unsigned index = 0; index < n * n * n; ++index)
+  for (unsigned index = 0; index < n * n * (on_base_only ? 1 : n); ++index)
     if (const auto [i, j, k] = lattice_place(index, n); corners.size() == 8 || i + j + k < n)
       volumes.include(shape.map(1.0 / (n - 1) * Vec(i, j, k)).tangents.determinant());
-  return volumes.contains(0);
+  return volumes;
 }
 
 void CurvedCell::bend_whole(Patch &patch, const std::array<unsigned, 8> &vertices) const {

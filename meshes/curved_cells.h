@@ -15,8 +15,8 @@ public:
 
   /// Whether it departs from the shape that its corners alone give.
   bool is_curved() const { return has_departure; }
-  /// Whether it is turned inside out somewhere.
-  bool is_folded() const;
+  /// The range of its Jacobian determinant, perhaps only on the face of its first three corners.
+  Interval jacobians(bool on_base_only = false) const;
   /// Bends a patch whose corners are the hexahedron's `vertices`.
   void bend_whole(Patch &patch, const std::array<unsigned, 8> &vertices) const;
   /// Bends patches that lie in the straight tetrahedron on four of the corners.
@@ -32,6 +32,9 @@ private:
   Triquadratic shape;
   bool has_departure = false;
 };
+
+/// Whether the midpoints of a cell, in 2D or 3D, turn some part of it inside out.
+bool is_folded(const MeshedDomain &domain, const MeshedDomain::Vertices &corners);
 
 /// Whether some plane passes through a bent patch. Cuts are made before bending, which keeps the
 /// walls exact but may move the cut off its plane.

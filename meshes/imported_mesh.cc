@@ -2,6 +2,7 @@
 
 #include "meshes/curved_cells.h"
 
+#include <boost/pending/disjoint_sets.hpp>
 #include <fmt/format.h>
 
 namespace rhoflow {
@@ -101,7 +102,28 @@ void require_valid_cells(const MeshedDomain &domain, const Polytopes &polytopes)
     if (!is_valid)
       throw MeshError(fmt::format("the cell at ({:.6g}) is flat, inverted or not convex",
                                   fmt::join(std::span(centre).first(dim), ", ")));
+    if (!domain.midpoints.empty() && is_folded(domain, corners))
+      throw MeshError(fmt::format("the curved cell at ({:.6g}) is inverted; use smaller cells "
+                                  "there, or Gmsh's option Mesh.HighOrderOptimize",
+                                  fmt::join(std::span(centre).first(dim), ", ")));
   }
+}
+
+/// Shapes that touch but were meshed apart would have a wall between them that nobody meant.
+void require_one_piece(const Polytopes &polytopes) {
+  boost::disjoint_sets_with_storage<> pieces(polytopes.cells.size());
+  std::map<Vertices, std::size_t> first_user;
+  for (std::size_t c = 0; c < polytopes.cells.size(); ++c)
+    for (const Facet &facet : polytopes.cells[c])
+      pieces.union_set(first_user.try_emplace(sorted(facet.vertices), c).first->second, c);
+  for (std::size_t c = 1; c < polytopes.cells.size(); ++c)
+    if (pieces.find_set(c) != pieces.find_set(std::size_t{0})) {
+      const Vec centre = polytopes.centre(vertices_of(polytopes.cells[c]));
+      throw MeshError(
+          fmt::format("the part around ({:.6g}) shares no face with the rest of the mesh; "
+                      "join shapes that touch with Gmsh's BooleanFragments or Coherence",
+                      fmt::join(std::span(centre).first(polytopes.dim), ", ")));
+    }
 }
 
 /// The cells with straight edges, whatever their midpoints.
@@ -118,6 +140,7 @@ Polytopes straight_cells(const MeshedDomain &domain) {
   }
   mark_walls(domain, result);
   require_valid_cells(domain, result);
+  require_one_piece(result);
   return result;
 }
 
@@ -128,13 +151,7 @@ std::vector<CurvedCell> curved_cells(const MeshedDomain &domain, const Polytopes
   if (straight.dim == 2 || (domain.midpoints.empty() && !are_needed))
     return shapes;
   for (const Vertices &corners : domain.cells)
-    if (const CurvedCell &shape = shapes.emplace_back(domain, corners);
-        shape.is_curved() && shape.is_folded()) {
-      const Vec centre = straight.centre(corners);
-      throw MeshError(fmt::format("the curved cell at ({:.6g}) is inverted; use smaller cells "
-                                  "there, or Gmsh's option Mesh.HighOrderOptimize",
-                                  fmt::join(centre, ", ")));
-    }
+    shapes.emplace_back(domain, corners);
   if (!are_needed && std::ranges::none_of(shapes, &CurvedCell::is_curved))
     shapes.clear();
   return shapes;

@@ -159,13 +159,23 @@ void tame_cusps(std::vector<Samples> &velocity, const std::vector<Samples> &smoo
 
 } // namespace
 
-Coefficients::Coefficients(const Level &level, const Space &space, double time, Form form)
-    : dim(space.dim), temperature(level.model.problem.temperature),
-      diffusion(level.model.diffusion(space.points, time)) {
-  const Model &model = level.model;
+Coefficients::Coefficients(const Model &model, const Space &space, double time)
+    : dim(space.dim), temperature(model.problem.temperature),
+      diffusion(model.diffusion(space.points, time)) {
   const bool varies = !std::ranges::all_of(model.problem.diffusion, &Formula::is_constant);
   for (std::size_t point = 0; point < (varies ? space.n_points() : 1); ++point)
-    require_semi_definite(*this, space, point);
+    try {
+      require_semi_definite(*this, space, point);
+    } catch (const InputError &error) {
+      throw time > 0
+          ? InputError(keys::diffusion, fmt::format("{} when t = {:.6g}", error.what(), time))
+          : error;
+    }
+}
+
+Coefficients::Coefficients(const Level &level, const Space &space, double time, Form form)
+    : Coefficients(level.model, space, time) {
+  const Model &model = level.model;
   const double smoothing = (form == Form::symmetric ? 2 : 1) * temperature.value_or(0);
   try {
     velocity = level.has_unfitted_interfaces ? smoothed_velocity(model, space, time, smoothing)

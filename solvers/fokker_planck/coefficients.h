@@ -14,7 +14,8 @@ enum class Form {
 
 /// v and D in the current J = v ρ - D ∇ρ, at each point of a space, as seen from within its cell.
 struct Coefficients {
-  /// Throws an `InputError` unless D is symmetric and positive semi-definite.
+  /// D alone. Throws an `InputError` unless it is symmetric and positive semi-definite.
+  Coefficients(const Model &model, const Space &space, double time);
   Coefficients(const Level &level, const Space &space, double time, Form form);
 
   Vec velocity_at(std::size_t point) const {

@@ -287,8 +287,8 @@ bool Model::is_constant_during(Interval range) const {
 std::optional<double> Model::settling_time() const {
   if (!depends_on_time)
     return 0;
-  constexpr double forever = 1e30;
-  for (double time = 1e-15; time < 1e15; time *= 2)
+  constexpr double forever = 1e60;
+  for (double time = 1e-15 * 0x1p-50; time < 1e30; time *= 2)
     if (is_constant_during({time, forever}))
       return time;
   return std::nullopt;

@@ -1,6 +1,7 @@
 #include "solvers/fokker_planck/refinement.h"
 
 #include "meshes/curved_cells.h"
+#include "solvers/numerics/team.h"
 #include "solvers/problem/input_error.h"
 
 #include <fmt/format.h>
@@ -11,7 +12,13 @@ namespace {
 using SolutionPointer = std::shared_ptr<const Solution>;
 
 constexpr double max_points = 2.5e6;
+/// On a mesh that the solver did not choose.
+constexpr double most_points = 1.5 * max_points;
 constexpr double allowed_leak = 0.25;
+
+unsigned degree_step_in(unsigned dim) {
+  return dim == 3 ? 1 : 2;
+}
 
 /// The differences between two solutions, as errors of one of them.
 struct Comparison {
@@ -69,7 +76,7 @@ public:
              Observer &observer)
       : model(model), task(task), fixed(model.problem.discretization), mesh(std::move(any_mesh)),
         budget(budget), observer(observer), degree(first_degree(model, mesh.is_grid())),
-        degree_step(model.dim == 3 ? 1 : 2),
+        degree_step(degree_step_in(model.dim)),
         highest_degree(fixed.cells.empty() ? std::min(degree + 4, max_degree) : max_degree),
         tolerance(std::max(model.problem.tolerance.value, least_tolerance)),
         accuracy(0.03 * tolerance) {}
@@ -90,6 +97,19 @@ public:
         return give_up(fine, *reason_to_stop());
     }
     return give_up(coarse, *coarse->stall);
+  }
+
+  Refined run_within_memory() {
+    try {
+      return run();
+    } catch (const std::bad_alloc &) {
+      // The other ranks would not know, and would wait for this one.
+      if (!Team::current().is_alone() || (!best.has_estimates && fixed.cells.empty()))
+        throw;
+      if (!best.has_estimates)
+        throw InputError(keys::cells, "this mesh does not fit in the machine's memory");
+      return give_up(best.solution, "a finer mesh does not fit in the machine's memory");
+    }
   }
 
 private:
@@ -137,7 +157,7 @@ private:
 
   SolutionPointer solve(unsigned any_degree, double any_accuracy) {
     const PhaseTimer timer(observer, "solving");
-    if (n_points(mesh.mesh(), any_degree) > 1.5 * max_points)
+    if (n_points(mesh.mesh(), any_degree) > most_points)
       throw MeshError(fmt::format("the mesh has {} cells, which at degree {} do not fit in memory",
                                   mesh.mesh().cells.size(), any_degree));
     const double work_before = budget.spent();
@@ -330,9 +350,22 @@ unsigned first_degree(const Model &model, bool is_grid) {
       std::lround(std::clamp(digits + extra, is_grid ? 5.0 : 4.0, highest)));
 }
 
+void require_affordable_cells(const Model &model) {
+  const unsigned degree = first_degree(model, true) + degree_step_in(model.dim);
+  double n_points = 1;
+  for (const unsigned n_cells : model.problem.discretization.cells)
+    n_points *= n_cells * (degree + 1.0);
+  if (n_points > most_points && !model.problem.mesh && model.has_diffusion &&
+      model.problem.scheme == FokkerPlanckScheme::conforming)
+    throw InputError(keys::cells,
+                     fmt::format("at degree {}, which checks the result, these cells have {:.3g} "
+                                 "quadrature points, and the limit is {:.3g}",
+                                 degree, n_points, most_points));
+}
+
 Refined refine_to_tolerance(const Model &model, const Task &task, FittedMesh mesh, Budget &budget,
                             Observer &observer) {
-  return Refinement(model, task, std::move(mesh), budget, observer).run();
+  return Refinement(model, task, std::move(mesh), budget, observer).run_within_memory();
 }
 
 } // namespace rhoflow::conforming

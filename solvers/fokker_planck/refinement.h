@@ -20,6 +20,9 @@ struct Refined {
 Refined refine_to_tolerance(const Model &model, const Task &task, FittedMesh mesh, Budget &budget,
                             Observer &observer);
 
+/// Throws an `InputError` if the mesh that the user fixed is beyond the limit on memory.
+void require_affordable_cells(const Model &model);
+
 /// The degree of the first solves.
 unsigned first_degree(const Model &model, bool is_grid);
 

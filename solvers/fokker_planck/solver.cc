@@ -2,6 +2,7 @@
 
 #include "solvers/fokker_planck/fields.h"
 #include "solvers/fokker_planck/refinement.h"
+#include "solvers/fokker_planck/soundness.h"
 #include "solvers/fokker_planck/transport.h"
 #include "solvers/formula/switches.h"
 #include "solvers/problem/input_error.h"
@@ -18,6 +19,7 @@ using namespace conforming;
 
 /// About two minutes on a laptop.
 constexpr double work_limit = 1.2e11;
+constexpr std::size_t max_switch_times = 10'000;
 
 template <class Action>
 auto blaming_geometry(const FokkerPlanckProblem &problem, const Action &action) {
@@ -251,21 +253,31 @@ Results solve_fokker_planck(const FokkerPlanckProblem &problem, Observer &observ
 
 FokkerPlanckSurvey survey_fokker_planck(const FokkerPlanckProblem &problem) {
   const Model model(problem);
+  require_affordable_cells(model);
+  const Interval times = require_sound_walls(model);
   const Start start(model);
+  std::optional<Mesh> imported;
+  if (problem.mesh)
+    imported = blaming_geometry(problem, [&] { return FittedMesh({}, *problem.mesh).mesh(); });
+  if (const auto *point = std::get_if<Point>(&problem.start);
+      point && imported && !locate(*imported, *point))
+    throw InputError(keys::initial_point, "the point lies outside the mesh");
   FokkerPlanckSurvey survey;
   survey.box = problem.mesh ? model.domain : Scout(model, start).working_box({}, 0, true);
+  // Without diffusion the paths may keep to a small part of the box.
+  if (model.has_diffusion)
+    require_sound_formulas(model, survey.box, times, imported);
   require_continuous_potential(model, survey.box);
   require_stated_period(model, survey.box);
-  if (problem.mesh) {
-    const Mesh mesh =
-        blaming_geometry(problem, [&] { return FittedMesh({}, *problem.mesh).mesh(); });
-    if (const auto *point = std::get_if<Point>(&problem.start); point && !locate(mesh, *point))
-      throw InputError(keys::initial_point, "the point lies outside the mesh");
-  }
   survey.interfaces = blaming_geometry(
       problem, [&] { return find_interfaces(model.all_formulas(), {}, survey.box); });
   survey.moving_interfaces = moving_interfaces(model);
   survey.switch_times = model.switch_times({0, problem.period.value_or(model.last_finite_time())});
+  if (survey.switch_times.size() > max_switch_times)
+    throw InputError(keys::output_times,
+                     fmt::format("the dynamics switch more than {} times; stop earlier or, if they "
+                                 "repeat, set Dynamics/Period",
+                                 max_switch_times));
   return survey;
 }
 

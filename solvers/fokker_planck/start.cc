@@ -26,8 +26,10 @@ Interval projected(const Box &box, const Vec &axis) {
 Start::Start(const Model &model)
     : model(model), negligible_share(std::max(1e-3 * model.problem.tolerance.value, 1e-15)) {
   if (const auto *formula = std::get_if<Formula>(&model.problem.start)) {
-    cover = blaming(keys::initial_formula,
-                    [&] { return cover_density(*formula, model.domain, 10 * negligible_share); });
+    cover = blaming(keys::initial_formula, [&] {
+      return cover_density(model.problem.mesh ? positive_part(*formula) : *formula, model.domain,
+                           10 * negligible_share);
+    });
     return;
   }
   const auto &point = std::get<Point>(model.problem.start);

@@ -222,6 +222,11 @@ double DensityCover::Piece::volume() const {
   return volume;
 }
 
+Formula positive_part(const Formula &density) {
+  return Formula::apply(Operation::select,
+                        {Formula::apply(Operation::less_equal, {0, density}), density, 0});
+}
+
 DensityCover cover_density(const Formula &density, const Box &domain, double tail) {
   Search search(density, domain, horizons[0]);
   for (std::size_t i = 1; !search.find_bulk() && i < horizons.size(); ++i)

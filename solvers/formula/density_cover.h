@@ -18,6 +18,9 @@ struct DensityCover {
   double mass = 0;           ///< The formula's integral, within a factor of about 2.
 };
 
+/// Zero where `density` is negative or undefined, as it may be in the box around a mesh.
+Formula positive_part(const Formula &density);
+
 class NotIntegrable : public FormulaError {
 public:
   using FormulaError::FormulaError;

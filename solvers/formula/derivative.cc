@@ -1,5 +1,6 @@
-#include "solvers/formula/formula.h"
+#include "solvers/formula/gradient.h"
 
+#include <map>
 #include <numbers>
 
 namespace rhoflow {
@@ -92,15 +93,70 @@ Formula chain_rule(const Formula &f, const Formula &da, const Formula &db, const
   }
 }
 
+/// Differentiates one formula by one variable after another, visiting only the parts that use it.
+class Differentiator {
+public:
+  explicit Differentiator(const Formula &formula)
+      : tape(formula), users(tape.steps.size()), slopes(tape.steps.size(), zero) {
+    for (unsigned i = 0; i < tape.steps.size(); ++i) {
+      const auto &[part, operands] = tape.steps[i];
+      if (part.operation() == Operation::variable)
+        step_of_variable[part.variable_index()] = i;
+      for (const unsigned operand : std::span(operands).first(part.operands().size()))
+        users[operand].push_back(i);
+    }
+  }
+
+  Formula by(unsigned variable) {
+    const auto first = step_of_variable.find(variable);
+    if (first == step_of_variable.end())
+      return zero;
+    std::vector<bool> is_reached(tape.steps.size());
+    is_reached[first->second] = true;
+    for (unsigned i = first->second; i < tape.steps.size(); ++i) {
+      if (!is_reached[i])
+        continue;
+      slopes[i] = slope_at(tape.steps[i]);
+      for (const unsigned user : users[i])
+        is_reached[user] = true;
+    }
+    Formula result = slopes[tape.results[0]];
+    for (unsigned i = first->second; i < tape.steps.size(); ++i)
+      if (is_reached[i])
+        slopes[i] = zero;
+    return result;
+  }
+
+private:
+  Formula slope_at(const Tape::Step &step) const {
+    const auto [a, b, c] = step.operands;
+    if (step.formula.operation() == Operation::variable)
+      return 1;
+    // Most steps of a long sum only pass the slope on.
+    if (step.formula.operation() == Operation::add && slopes[b].equals(0))
+      return slopes[a];
+    return chain_rule(step.formula, slopes[a], slopes[b], slopes[c]);
+  }
+
+  const Formula zero;
+  Tape tape;
+  std::vector<std::vector<unsigned>> users;
+  std::vector<Formula> slopes;
+  std::map<unsigned, unsigned> step_of_variable;
+};
+
 } // namespace
 
 Formula Formula::derivative(unsigned variable) const {
-  return Tape(*this).fold<Formula>(
-      [&](const Formula &part, const Formula &da, const Formula &db, const Formula &dc) {
-        if (part.operands().empty())
-          return Formula(!part.is_constant() && part.variable_index() == variable ? 1 : 0);
-        return chain_rule(part, da, db, dc);
-      });
+  return Differentiator(*this).by(variable);
+}
+
+std::vector<Formula> gradient_of(const Formula &formula, unsigned n_variables) {
+  Differentiator differentiator(formula);
+  std::vector<Formula> gradient(n_variables);
+  for (unsigned variable = 0; variable < n_variables; ++variable)
+    gradient[variable] = differentiator.by(variable);
+  return gradient;
 }
 
 } // namespace rhoflow

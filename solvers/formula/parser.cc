@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::size_t max_length = 100'000;
 constexpr unsigned max_nesting = 200;
-constexpr unsigned max_depth = 5'000;
+constexpr unsigned max_depth = 6'000;
 
 bool is_digit(char c) {
   return c >= '0' && c <= '9';
@@ -67,7 +67,11 @@ private:
 
   [[noreturn]] void fail_after_operand(std::string_view expected) {
     const bool operand_follows = is_name_character(peek()) || peek() == '(';
-    fail(fmt::format("expected {}{}", expected, operand_follows ? "; a product needs '*'" : ""));
+    const char *const advice =
+        operand_follows
+            ? "; a product needs '*'"
+            : (peek() == ',' ? "; decimals take a point, and ';' separates formulas" : "");
+    fail(fmt::format("expected {}{}", expected, advice));
   }
 
   char peek() {
@@ -205,6 +209,9 @@ private:
       known.emplace_back("relu");
     }
     position = start;
+    for (const std::string_view sign : {"−", "–", "×", "·", "²", "³", "√", "≤", "≥", "π"})
+      if (name.find(sign) != std::string_view::npos)
+        fail(fmt::format("'{}' is typography; formulas are typed with - * ^ sqrt <= >= pi", sign));
     fail(fmt::format("unknown name '{}'{}", name, suggestion(name, known)));
   }
 

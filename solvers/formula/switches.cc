@@ -63,9 +63,10 @@ std::vector<double> sign_changes(const Formula &function, Interval range) {
   };
   std::vector<double> changes;
   std::vector<Interval> level{range};
-  constexpr std::size_t max_pieces = 4096;
+  constexpr std::size_t max_pieces = 16'384;
+  bool crowded = false;
   for (int depth = 0; !level.empty(); ++depth) {
-    const bool crowded = level.size() > max_pieces;
+    crowded = crowded || level.size() > max_pieces;
     std::vector<Interval> next;
     for (const Interval piece : level) {
       const Interval values = bounds(tape, std::array{piece});
@@ -73,10 +74,21 @@ std::vector<double> sign_changes(const Formula &function, Interval range) {
         continue;
       const double middle = piece.centre();
       const bool tiny = depth >= 100 || middle <= piece.lower || middle >= piece.upper;
-      if ((crowded || tiny) && is_positive(piece.lower) == is_positive(piece.upper))
+      if ((crowded || tiny) && is_positive(piece.lower) == is_positive(piece.upper)) {
+        // Evenly spaced changes could all hide in pairs, and then nothing would show their number.
+        for (const double fraction : {0.382, 0.577, 0.854})
+          if (!tiny && is_positive(piece.at(fraction)) != is_positive(piece.lower)) {
+            next.push_back({piece.lower, piece.at(fraction)});
+            break;
+          }
         continue;
+      }
       if (tiny)
         changes.push_back(middle);
+      else if (crowded)
+        next.push_back(is_positive(middle) == is_positive(piece.lower)
+                           ? Interval{middle, piece.upper}
+                           : Interval{piece.lower, middle});
       else
         next.insert(next.end(), {{piece.lower, middle}, {middle, piece.upper}});
     }

@@ -63,7 +63,11 @@ struct Printer {
   }
 
   void print(const Formula &formula) {
-    if (formula.is_constant())
+    // Chained comparisons share their operands, so the text can double with each level.
+    constexpr std::size_t longest = 1'000'000;
+    if (text.size() > longest)
+      text += "...";
+    else if (formula.is_constant())
       text += fmt::format("{:.12g}", formula.constant_value());
     else if (formula.operation() == Operation::variable)
       text += names[formula.variable_index()];

@@ -78,7 +78,8 @@ public:
     }
     double value = 0;
     const char *const end = cell.data() + cell.size();
-    const auto parsed = std::from_chars(cell.data() + (cell.starts_with('+') ? 1 : 0), end, value);
+    const auto parsed = std::from_chars(
+        cell.data() + (cell.starts_with('+') && !cell.starts_with("+-") ? 1 : 0), end, value);
     const bool is_number = parsed.ec == std::errc() && parsed.ptr == end && std::isfinite(value);
     return is_number ? std::optional(value) : std::nullopt;
   }

@@ -1,5 +1,6 @@
 #include "solvers/io/examples_reader.h"
 
+#include "solvers/io/text.h"
 #include "solvers/problem/input_error.h"
 
 #include <boost/iostreams/filter/bzip2.hpp>
@@ -9,7 +10,6 @@
 #include <fmt/core.h>
 
 #include <charconv>
-#include <cstring>
 #include <fstream>
 #include <map>
 
@@ -54,7 +54,7 @@ std::optional<Number> parsed(std::string_view text) {
 
 /// Removes the first word from `text`.
 std::string_view next_word(std::string_view &text) {
-  const auto is_blank = [](char c) { return c == ' ' || c == '\t' || c == '\r'; };
+  const auto is_blank = [](char c) { return c == ' ' || c == '\t'; };
   const char *const first = std::ranges::find_if_not(text, is_blank);
   const char *const last = std::find_if(first, text.end(), is_blank);
   text = {last, text.end()};
@@ -140,10 +140,7 @@ Examples ExamplesBuilder::finish() {
 Examples read_libsvm(const std::filesystem::path &path) {
   namespace io = boost::iostreams;
   constexpr std::streamsize buffer_size = 1 << 16;
-  std::ifstream file(path, std::ios::binary);
-  if (!file || std::filesystem::is_directory(path))
-    throw InputError(
-        fmt::format("cannot read {}: {}", path.string(), std::strerror(file ? EISDIR : errno)));
+  std::ifstream file = open_input(path);
   io::filtering_istream text;
   if (path.extension() == ".bz2")
     text.push(io::bzip2_decompressor(), buffer_size);
@@ -156,11 +153,13 @@ Examples read_libsvm(const std::filesystem::path &path) {
   ExamplesBuilder builder;
   std::vector<Entry> entries;
   std::size_t number = 1;
-  for (std::string line; std::getline(text, line); ++number)
+  for (std::string piece; std::getline(text, piece);)
     try {
-      constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-      const std::size_t start = line.starts_with(byte_order_mark) ? byte_order_mark.size() : 0;
-      read_row(std::string_view(line).substr(start), entries, builder);
+      piece += '\n';
+      for (const std::string_view line : split_lines(without_byte_order_mark(piece))) {
+        read_row(line, entries, builder);
+        ++number;
+      }
     } catch (const InputError &error) {
       throw InputError(fmt::format("{}, line {}: {}", path.string(), number, error.what()));
     }

@@ -3,6 +3,7 @@
 #include "solvers/formula/nearest_name.h"
 #include "solvers/io/text.h"
 
+#include <boost/algorithm/string/replace.hpp>
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
@@ -45,6 +46,13 @@ const Key &find_key(std::string_view typed, const std::string &place) {
                                advice.empty() ? "; 'rhoflow parameters' lists them all" : advice));
 }
 
+/// People quote paths that have spaces.
+std::string_view unquoted(std::string_view text) {
+  const bool is_quoted =
+      text.size() > 2 && text.front() == '"' && text.find('"', 1) == text.size() - 1;
+  return is_quoted ? trimmed(text.substr(1, text.size() - 2)) : text;
+}
+
 struct Statement {
   std::size_t line;
   std::string text;
@@ -60,6 +68,7 @@ std::vector<Statement> statements(std::string_view text) {
     std::string kept;
     for (std::size_t i = 0; i < line.size() && line[i] != '#'; ++i)
       kept += line.substr(i).starts_with("\\#") ? line[++i] : line[i];
+    boost::replace_all(kept, "\u00A0", " "); // Text copied from a page has no-break spaces.
     if (!continued)
       found.push_back({number, ""});
     std::string &statement = found.back().text;
@@ -128,7 +137,7 @@ ParameterFile::ParameterFile(const fs::path &path) : file(path) {
 
 void ParameterFile::set(std::string_view key_path, Setting setting) {
   const Key &key = find_key(key_path, setting.place);
-  setting.value = std::string(trimmed(setting.value));
+  setting.value = std::string(unquoted(trimmed(setting.value)));
   settings[&key] = std::move(setting);
 }
 
@@ -157,7 +166,7 @@ void ParameterFile::read_prm(const fs::path &path, std::vector<std::string> sect
       sections.pop_back();
     else if (word == "include" && !rest.empty())
       try {
-        read_prm(path.parent_path() / rest, sections, includers);
+        read_prm(path.parent_path() / unquoted(rest), sections, includers);
       } catch (const InputError &error) {
         throw InputError(fmt::format("{}: {}", place, error.what()));
       }

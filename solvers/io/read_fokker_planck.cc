@@ -20,6 +20,8 @@ std::vector<Wall> read_corner(const Values &values, const Key &key, const Names 
   for (const Formula &position : values.formulas(key, with_time, ',')) {
     if (!position.is_constant() && !(dimension == 1 && position.variables() == std::vector{1U}))
       throw InputError(key, "a wall is a number or, in one dimension, a formula in t");
+    if (!position.is_constant() && !std::isfinite(position(Point(with_time.size()))))
+      throw InputError(key, "the wall is not a finite number at t = 0");
     walls.push_back({position.equals(far) ? WallKind::none : WallKind::reflecting, position});
   }
   if (walls.size() != dimension)

@@ -11,6 +11,9 @@
 namespace rhoflow {
 namespace {
 
+/// By all networks of the cross-check together.
+constexpr double max_recorded_numbers = 1e8;
+
 Box read_domain(const Values &values, const Names &variables) {
   Box domain = values.box(keys::lower_corner, keys::upper_corner, variables);
   const auto periodic = values.subset(keys::periodic, variables);
@@ -85,6 +88,8 @@ DataSet read_data_set(const Values &values, const Names &inputs) {
     columns = table.read(names);
   } catch (const InputError &error) {
     throw InputError(error.key ? *error.key : keys::data_file, error.what());
+  } catch (const std::bad_alloc &) {
+    throw InputError(keys::data_file, "the file does not fit in memory");
   }
   if (values.flag(keys::standardize))
     for (std::size_t i = 0; i < columns.size(); ++i)
@@ -214,6 +219,9 @@ MeanFieldProblem read_mean_field(const ParameterFile &file) {
                                             "covariance_", "sgd_variance_", "replica_"});
   problem.fluctuations = read_fluctuations(values, problem);
   problem.tolerance = values.tolerance(problem.tolerance.value);
+  // The solver would refine for minutes against its own round-off.
+  if (problem.tolerance.value < 1e-12)
+    throw InputError(keys::tolerance, "in double precision, mean-field can reach 1e-12 at best");
 
   problem.scheme =
       static_cast<MeanFieldScheme>(values.choice(keys::scheme, {"auto", "dg", "characteristics"}));
@@ -226,6 +234,12 @@ MeanFieldProblem read_mean_field(const ParameterFile &file) {
       values.forbid(*key, "this key sets the mesh of the dg scheme; characteristics have none");
   problem.discretization = values.discretization(problem.dimension(), 7);
   problem.particles = values.particles();
+  if (const double per_network =
+          (problem.quantities().size() + 8.0) * (problem.output_times.size() + 1);
+      problem.particles.count.value_or(0) * per_network > max_recorded_numbers)
+    throw InputError(keys::particle_count,
+                     fmt::format("the limit for this problem is {:.0f} networks",
+                                 std::floor(max_recorded_numbers / per_network)));
   if (values.has(keys::width))
     problem.width = values.whole_number(keys::width, 1, 10'000'000);
   return problem;

@@ -14,7 +14,6 @@
 namespace rhoflow {
 namespace {
 
-constexpr std::size_t max_variables = 5000;
 constexpr std::size_t max_samplers = 64;
 constexpr std::uint64_t max_steps = 1'000'000'000'000;
 constexpr std::uint64_t min_kept_steps = 4;
@@ -28,8 +27,6 @@ TypedPotential read_potential(const Values &values) {
     values.forbid(*key, "this key needs a Training file");
   TypedPotential target;
   target.variables = values.names(keys::variables);
-  if (target.dimension() > max_variables)
-    throw InputError(keys::variables, fmt::format("the limit is {} variables", max_variables));
   target.domain = values.box(keys::lower_corner, keys::upper_corner, target.variables);
   target.periodic = values.subset(keys::periodic, target.variables);
   target.potential = values.formula(keys::potential, target.variables);
@@ -78,6 +75,8 @@ Examples read_examples(const Values &values, const Key &key, Names &inputs) {
     return examples_from_columns(table.read(columns));
   } catch (const InputError &error) {
     throw InputError(key, error.what());
+  } catch (const std::bad_alloc &) {
+    throw InputError(key, fmt::format("{} does not fit in memory", path.string()));
   }
 }
 

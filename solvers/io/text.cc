@@ -4,25 +4,49 @@
 
 #include <fmt/core.h>
 
+#include <array>
 #include <cctype>
 #include <cstring>
 #include <fstream>
-#include <sstream>
 
 namespace rhoflow {
 
-std::string read_text_file(const std::filesystem::path &path) {
-  const std::ifstream file(path, std::ios::binary);
+std::ifstream open_input(const std::filesystem::path &path) {
+  std::ifstream file(path, std::ios::binary);
   if (!file || std::filesystem::is_directory(path))
     throw InputError(
         fmt::format("cannot read {}: {}", path.string(), std::strerror(file ? EISDIR : errno)));
-  std::ostringstream buffer;
-  buffer << file.rdbuf();
-  std::string text = std::move(buffer).str();
+  return file;
+}
+
+std::string read_file(const std::filesystem::path &path) {
+  constexpr std::size_t max_size = 1'000'000'000;
+  std::ifstream file = open_input(path);
+  // A pipe has no size until it has been read.
+  const std::size_t size = std::filesystem::is_regular_file(path) ? file_size(path) : 0;
+  std::string bytes;
+  bytes.reserve(size > max_size ? 0 : size);
+  for (std::array<char, 1 << 14> piece; file; bytes.append(piece.data(), file.gcount())) {
+    if (std::max(size, bytes.size()) > max_size)
+      throw InputError(fmt::format("{} is larger than the limit of 1 GB", path.string()));
+    file.read(piece.data(), piece.size());
+  }
+  if (file.bad())
+    throw InputError(fmt::format("cannot read {}: {}", path.string(), std::strerror(errno)));
+  return bytes;
+}
+
+std::string_view without_byte_order_mark(std::string_view text) {
+  constexpr std::string_view mark = "\xEF\xBB\xBF";
+  return text.substr(text.starts_with(mark) ? mark.size() : 0);
+}
+
+std::string read_text_file(const std::filesystem::path &path) {
+  std::string text = read_file(path);
   if (text.find('\0') != std::string::npos)
     throw InputError(fmt::format("{} is not UTF-8 text; save it as that", path.string()));
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  return text.starts_with(byte_order_mark) ? text.substr(byte_order_mark.size()) : text;
+  text.erase(0, text.size() - without_byte_order_mark(text).size());
+  return text;
 }
 
 void write_text_file(const std::filesystem::path &path, std::string_view text) {

@@ -1,12 +1,18 @@
 #pragma once
 
 #include <filesystem>
+#include <iosfwd>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace rhoflow {
 
+/// The file's bytes, up to a limit of 1 GB. Throws an `InputError` that names the file.
+std::string read_file(const std::filesystem::path &path);
+/// Opens it for reading, or throws likewise.
+std::ifstream open_input(const std::filesystem::path &path);
+std::string_view without_byte_order_mark(std::string_view text);
 /// The file's text, without a byte-order mark. Throws an `InputError` that names the file.
 std::string read_text_file(const std::filesystem::path &path);
 /// Throws a `std::runtime_error` that names the file, also when the disk is full.

@@ -11,6 +11,18 @@ namespace rhoflow {
 namespace {
 
 constexpr std::size_t max_output_times = 100'000;
+constexpr std::size_t max_names = 5000;
+constexpr std::size_t max_averages = 10'000;
+constexpr std::size_t max_probes = 10'000;
+constexpr double max_results = 2e6;
+constexpr double max_time_steps = 1e7;
+
+std::vector<std::string> at_most(std::size_t limit, const Key &key,
+                                 std::vector<std::string> items) {
+  if (items.size() > limit)
+    throw InputError(key, fmt::format("the limit is {}, and there are {}", limit, items.size()));
+  return items;
+}
 
 void require_name(const Key &key, std::string_view text) {
   if (!is_name(text))
@@ -35,9 +47,14 @@ std::pair<std::string, std::string> named_item(const Key &key, const std::string
           std::string(trimmed(item.substr(position + 1)))};
 }
 
+void require_finite(const Key &key, const Formula &formula) {
+  if (formula.is_constant() && std::isinf(formula.constant_value()))
+    throw InputError(key, "the formula is infinite");
+}
+
 /// Rounds to 15 digits, so that the third time of 0.1:0.1:1 is the 0.3 that people look for.
 double as_typed(double value) {
-  return std::stod(fmt::format("{:.15g}", value));
+  return std::strtod(fmt::format("{:.15g}", value).c_str(), nullptr);
 }
 
 std::size_t to_choice(const Key &key, const std::string &value, const Names &options) {
@@ -60,14 +77,16 @@ Values::Values(const ParameterFile &file) : file(file) {
 }
 
 Formula Values::parse(const Key &key, std::string_view text, const Names &variables) const {
-  return blaming(key, [&] { return parse_formula(text, variables, constants); });
+  Formula formula = blaming(key, [&] { return parse_formula(text, variables, constants); });
+  for (const Tape::Step &step : Tape(formula).steps)
+    if (step.formula.is_constant() && std::isnan(step.formula.constant_value()))
+      throw InputError(key, fmt::format("'{:.100}' {}is undefined", text,
+                                        formula.is_constant() ? "" : "has a constant part that "));
+  return formula;
 }
 
 double Values::to_number(const Key &key, std::string_view text) const {
-  const double value = parse(key, text, {}).constant_value();
-  if (std::isnan(value))
-    throw InputError(key, fmt::format("'{}' is undefined", text));
-  return value;
+  return parse(key, text, {}).constant_value();
 }
 
 std::uint64_t Values::to_whole(const Key &key, std::string_view text, std::uint64_t least,
@@ -165,7 +184,7 @@ Point Values::point(const Key &key, std::size_t size) const {
 }
 
 Names Values::names(const Key &key) const {
-  Names names = split_list(text(key), ',');
+  Names names = at_most(max_names, key, split_list(text(key), ','));
   for (const std::string &name : names) {
     require_free_name(key, name, constants);
     if (std::ranges::count(names, name) > 1)
@@ -175,7 +194,9 @@ Names Values::names(const Key &key) const {
 }
 
 Formula Values::formula(const Key &key, const Names &variables) const {
-  return parse(key, text(key), variables);
+  Formula formula = parse(key, text(key), variables);
+  require_finite(key, formula);
+  return formula;
 }
 
 std::vector<Formula> Values::formulas(const Key &key, const Names &variables,
@@ -183,6 +204,9 @@ std::vector<Formula> Values::formulas(const Key &key, const Names &variables,
   std::vector<Formula> formulas;
   for (const std::string &item : split_list(file.text(key), separator))
     formulas.push_back(parse(key, item, variables));
+  // Lists between commas are corners, which may be infinite.
+  for (const Formula &formula : separator == ';' ? formulas : std::vector<Formula>())
+    require_finite(key, formula);
   return formulas;
 }
 
@@ -259,7 +283,8 @@ Tolerance Values::tolerance(double default_value) const {
 Observables Values::observables(const Names &variables, std::size_t probe_size,
                                 const Names &reserved) const {
   Observables observables;
-  for (const std::string &item : split_list(file.text(keys::averages), ';')) {
+  for (const std::string &item :
+       at_most(max_averages, keys::averages, split_list(file.text(keys::averages), ';'))) {
     const auto named = named_item(keys::averages, item, ':');
     const std::string &name = named.first;
     require_name(keys::averages, name);
@@ -271,12 +296,20 @@ Observables Values::observables(const Names &variables, std::size_t probe_size,
       throw InputError(keys::averages,
                        fmt::format("the name '{}' is taken by another result", name));
     observables.averages.push_back({name, parse(keys::averages, named.second, variables)});
+    require_finite(keys::averages, observables.averages.back().formula);
   }
-  for (const std::string &item : split_list(file.text(keys::probes), ';')) {
+  for (const std::string &item :
+       at_most(max_probes, keys::probes, split_list(file.text(keys::probes), ';'))) {
     observables.probes.push_back(to_point(keys::probes, item, probe_size));
     if (std::ranges::any_of(observables.probes.back(), [](double x) { return std::isinf(x); }))
       throw InputError(keys::probes, fmt::format("the point '{}' is not finite", item));
   }
+  const double n_observed = observables.averages.size() + observables.probes.size();
+  if (probe_size > 0 && n_observed * output_times().size() > max_results)
+    throw InputError(keys::output_times,
+                     fmt::format("the number of times, multiplied by that of the averages and "
+                                 "probes, may be at most {:.0f}",
+                                 max_results));
   return observables;
 }
 
@@ -286,6 +319,12 @@ Discretization Values::discretization(unsigned dimension, unsigned max_degree) c
     fixed.degree = whole_number(keys::degree, 1, max_degree);
   if (has(keys::time_step))
     fixed.time_step = positive_number(keys::time_step);
+  for (const double time : fixed.time_step ? output_times() : std::vector<double>())
+    if (std::isfinite(time) && time > max_time_steps * *fixed.time_step)
+      throw InputError(
+          keys::time_step,
+          fmt::format("reaching t = {:g} would take more than the limit of {:.0f} steps", time,
+                      max_time_steps));
   for (const std::string &item : split_list(file.text(keys::cells), ','))
     fixed.cells.push_back(to_whole(keys::cells, item, 1, 1'000'000));
   if (fixed.cells.size() == 1)

@@ -1,5 +1,6 @@
 #include "solvers/liouville/model.h"
 
+#include "solvers/formula/flaws.h"
 #include "solvers/formula/switches.h"
 #include "solvers/numerics/parallel.h"
 #include "solvers/problem/input_error.h"
@@ -65,6 +66,34 @@ void require_continuous_unit(const MeanFieldModel &model, const Matrix &y, const
     }
 }
 
+/// Looks wherever the start and the law of the inputs have mass.
+void require_sound_formulas(const MeanFieldModel &model) {
+  const MeanFieldProblem &problem = model.problem;
+  const Box &start_box = model.initial_density.box();
+  for (const Average &average : problem.observables.averages)
+    blaming(keys::averages, [&] {
+      require_no_flaw(average.formula, start_box, problem.variables,
+                      [&](const Flaw &flaw) { return problem.initial_density(flaw.point) > 0; });
+    });
+
+  const auto *function = std::get_if<TargetFunction>(&problem.task);
+  const auto is_an_input = [&](const Flaw &flaw) {
+    return !function || function->density(std::span(flaw.point).last(problem.inputs.size())) > 0;
+  };
+  Box box(start_box.begin(), start_box.end() - 1);
+  if (function) {
+    const Box &inputs = model.input_density->box();
+    blaming(keys::target,
+            [&] { require_no_flaw(function->target, inputs, problem.inputs, is_an_input); });
+    box.insert(box.end(), inputs.begin(), inputs.end());
+  } else
+    for (const std::vector<double> &column : std::get<DataSet>(problem.task).inputs)
+      box.push_back({column.front(), column.front()});
+  std::vector<std::string> names(problem.variables.begin(), problem.variables.end() - 1);
+  names.insert(names.end(), problem.inputs.begin(), problem.inputs.end());
+  blaming(keys::unit, [&] { require_no_flaw(problem.unit, box, names, is_an_input); });
+}
+
 Vector spreads(const WeightedPoints &sample) {
   const Matrix centred = sample.points.rowwise() - sample.weights.transpose() * sample.points;
   return centred.cwiseAbs().transpose() * sample.weights;
@@ -83,6 +112,8 @@ MeanFieldModel::MeanFieldModel(MeanFieldProblem problem_)
                             {function->target * function->target});
     });
 
+  require_sound_formulas(*this);
+
   const WeightedPoints start = initial_points(256);
   const Index n_parameters = problem.n_unit_parameters();
   const Matrix y = start.points.leftCols(n_parameters);
@@ -94,6 +125,9 @@ MeanFieldModel::MeanFieldModel(MeanFieldProblem problem_)
 
   const InputRule rule = input_rule(y, 1, 0);
   target_size = std::sqrt(rule.weights.dot(rule.targets.cwiseAbs2()));
+  if (std::isinf(target_size))
+    throw InputError(input_density ? keys::target : keys::data_file,
+                     "the target's square, and so the loss, is beyond double precision");
   for (const auto &input : rule.inputs.colwise())
     input_box.push_back({input.minCoeff(), input.maxCoeff()});
   const auto some = Eigen::seq(0, Eigen::last, 1 + rule.weights.size() / 257);

@@ -205,7 +205,10 @@ Vector LocatedDensity::values(const PointsView &points) const {
 WeightedPoints LocatedDensity::rule(WeightedPoints unit_rule) const {
   WeightedPoints rule = std::move(unit_rule);
   for (unsigned axis = 0; axis < dimension(); ++axis) {
-    if (!joins_up[axis]) {
+    // Sidi's factors multiply, and along many axes would leave all the weight on a few points.
+    if (!joins_up[axis] && dimension() > 8)
+      rule.points.col(axis) = 1 - (2 * rule.points.col(axis).array() - 1).abs();
+    else if (!joins_up[axis]) {
       // Sidi's substitution supplies the decay that the density lacks.
       const Eigen::ArrayXd angle = 2 * std::numbers::pi * rule.points.col(axis);
       rule.points.col(axis) = ((angle - angle.sin()) / (2 * std::numbers::pi)).max(0).min(1);

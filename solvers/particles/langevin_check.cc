@@ -35,7 +35,8 @@ public:
       : problem(problem), observer(observer), langevin(problem), measures(langevin),
         budget(budget) {
     if (const auto *density = std::get_if<Formula>(&problem.start))
-      start_sampler.emplace(*density, langevin.region->bounding_box(0));
+      start_sampler.emplace(problem.mesh ? positive_part(*density) : *density,
+                            langevin.region->bounding_box(0));
   }
 
   Results run() {

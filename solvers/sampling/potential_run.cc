@@ -1,5 +1,6 @@
 #include "solvers/sampling/potential_run.h"
 
+#include "solvers/formula/gradient.h"
 #include "solvers/formula/simd.h"
 #include "solvers/numerics/bookmark.h"
 #include "solvers/numerics/parallel.h"
@@ -15,9 +16,8 @@ constexpr std::size_t samples_at_once = 1024;
 constexpr double max_binned = 1 << 24;
 
 std::vector<Formula> gradient_and_value(const TypedPotential &target) {
-  std::vector<Formula> formulas(target.dimension() + 1, target.potential);
-  parallel_for(target.dimension(),
-               [&](std::size_t axis) { formulas[axis] = target.potential.derivative(axis); });
+  std::vector<Formula> formulas = gradient_of(target.potential, target.dimension());
+  formulas.push_back(target.potential);
   return formulas;
 }
 

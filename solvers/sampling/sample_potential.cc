@@ -52,8 +52,8 @@ Series exact_density(const ExactLaw &law, unsigned axis) {
 class Experiment {
 public:
   Experiment(const SamplingProblem &problem, const TypedPotential &target, Observer &observer)
-      : problem(problem), target(target), observer(observer), formulas(target), start(target),
-        counter(problem, observer) {
+      : problem(problem), target(target), observer(observer), formulas(target),
+        start(target, problem.temperature), counter(problem, observer) {
     if (target.dimension() > 3)
       return;
     const PhaseTimer timer(observer, "exact law");

@@ -1,5 +1,6 @@
 #include "solvers/sampling/starting_points.h"
 
+#include "solvers/formula/flaws.h"
 #include "solvers/formula/switches.h"
 #include "solvers/problem/input_error.h"
 
@@ -76,12 +77,43 @@ std::vector<Part> independent_parts(const Formula &density, unsigned dimension) 
   return parts;
 }
 
-/// All of a bounded side, else a stretch of length 4 as near to the origin as the walls allow.
-Interval spread_out(Interval side) {
+/// All of a bounded side, else a stretch of this length as near to the origin as the walls allow.
+Interval spread_out(Interval side, double length) {
   if (side.is_bounded())
     return side;
-  const double centre = std::clamp(0.0, side.lower + 2, side.upper - 2);
-  return {centre - 2, centre + 2};
+  const double centre = std::clamp(0.0, side.lower + length / 2, side.upper - length / 2);
+  return {centre - length / 2, centre + length / 2};
+}
+
+/// 4, unless the units are so small that chains would start far too high up to ever come down.
+double spread_of(const TypedPotential &target, double temperature) {
+  const Tape potential(target.potential);
+  std::vector<double> heights;
+  Point corner(target.dimension());
+  for (int k = 0; k < 100; ++k) {
+    double &height = heights.emplace_back(-infinity);
+    for (const double fraction : {0.1, 0.9}) {
+      std::ranges::transform(target.domain, corner.begin(), [&](const Interval &side) {
+        return spread_out(side, std::ldexp(4, -k)).at(fraction);
+      });
+      height = std::max(height, potential(corner) / temperature);
+    }
+    height = height == -infinity ? infinity : height;
+  }
+  const double least = std::ranges::min(heights);
+  const auto is_low = [&](double height) { return height <= least + 100.0 * target.dimension(); };
+  const bool is_too_high = heights[0] > least + 1e6 * target.dimension();
+  return is_too_high ? std::ldexp(4, heights.begin() - std::ranges::find_if(heights, is_low)) : 4;
+}
+
+/// The domain, cut off at some distance from both the start and the origin.
+Box box_near(const TypedPotential &target, const Point &start, double reach) {
+  Box box = target.domain;
+  for (unsigned axis = 0; axis < target.dimension(); ++axis)
+    if (!box[axis].is_bounded())
+      box[axis] = {std::max(box[axis].lower, std::min(start[axis], 0.0) - reach),
+                   std::min(box[axis].upper, std::max(start[axis], 0.0) + reach)};
+  return box;
 }
 
 void require_decay(const TypedPotential &target, double temperature, const Point &start) {
@@ -109,16 +141,11 @@ void require_decay(const TypedPotential &target, double temperature, const Point
   }
 }
 
-void require_no_jump(const TypedPotential &target, const Point &start) {
+void require_no_jump(const TypedPotential &target, const Point &start, double spread) {
   std::vector<unsigned> all(target.dimension());
   std::iota(all.begin(), all.end(), 0);
-  for (const double reach : {1.0, 30.0}) {
-    Box box = target.domain;
-    for (const unsigned axis : all)
-      if (!box[axis].is_bounded())
-        box[axis] = {std::max(box[axis].lower, std::min(start[axis], 0.0) - reach),
-                     std::min(box[axis].upper, std::max(start[axis], 0.0) + reach)};
-    if (const auto jump = find_jump(target.potential, box, all))
+  for (const double reach : {0.25 * spread, 7.5 * spread}) {
+    if (const auto jump = find_jump(target.potential, box_near(target, start, reach), all))
       throw InputError(keys::potential,
                        fmt::format("the potential jumps at ({:.4g}), which ula cannot feel; use "
                                    "mala or metropolis",
@@ -128,7 +155,8 @@ void require_no_jump(const TypedPotential &target, const Point &start) {
 
 } // namespace
 
-StartingPoints::StartingPoints(const TypedPotential &target) : target(target) {
+StartingPoints::StartingPoints(const TypedPotential &target, double temperature)
+    : spread(spread_of(target, temperature)), target(target) {
   const auto *const density = std::get_if<Formula>(&target.start);
   if (!density)
     return;
@@ -156,7 +184,7 @@ std::vector<double> StartingPoints::draw(RandomStream random, std::size_t n) con
   const auto *const point = std::get_if<Point>(&target.start);
   for (unsigned axis = 0; axis < target.dimension(); ++axis)
     for (double &x : std::span(&points[axis * n], n))
-      x = point ? (*point)[axis] : spread_out(target.domain[axis]).at(x);
+      x = point ? (*point)[axis] : spread_out(target.domain[axis], spread).at(x);
   for (const Factor &factor : factors) {
     random.substream += 1ULL << 32;
     const Columns drawn = factor.sampler.draw(random, n);
@@ -169,9 +197,17 @@ std::vector<double> StartingPoints::draw(RandomStream random, std::size_t n) con
 void require_samplable(const SamplingProblem &problem, const TypedPotential &target,
                        const StartingPoints &start) {
   const Point point = start.draw({}, 1);
+  try {
+    // A chain can live with a potential that rises to infinity.
+    require_no_flaw(target.potential, box_near(target, point, start.spread), target.variables,
+                    [](const Flaw &flaw) { return flaw.value != infinity; });
+  } catch (const FormulaError &error) {
+    throw InputError(keys::potential,
+                     fmt::format("{}; give the domain walls that exclude it", error.what()));
+  }
   require_decay(target, problem.temperature, point);
   if (std::ranges::count(problem.samplers, SamplingMethod::ula, &Sampler::method) > 0)
-    require_no_jump(target, point);
+    require_no_jump(target, point, start.spread);
 }
 
 } // namespace rhoflow

@@ -10,10 +10,13 @@ class StartingPoints {
 public:
   /// A density formula is split into independent factors, each in at most three variables.
   /// Throws an `InputError` if that fails, or if it is no density.
-  explicit StartingPoints(const TypedPotential &target);
+  StartingPoints(const TypedPotential &target, double temperature);
 
   /// Stored by coordinate: `points[axis * n + i]`.
   std::vector<double> draw(RandomStream random, std::size_t n) const;
+
+  /// Along a variable without two walls, if neither a point nor a density is given.
+  const double spread;
 
 private:
   struct Factor {
@@ -25,8 +28,9 @@ private:
   std::vector<Factor> factors;
 };
 
-/// Throws an `InputError` if exp(-potential / temperature) plainly cannot be normalised, or if the
-/// potential jumps and `ula` is to be used, which would not feel that.
+/// Throws an `InputError` if exp(-potential / temperature) plainly cannot be normalised, if the
+/// potential is undefined near the start, or if it jumps and `ula` is to be used, which would not
+/// feel that.
 void require_samplable(const SamplingProblem &problem, const TypedPotential &target,
                        const StartingPoints &start);
 

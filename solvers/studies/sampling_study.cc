@@ -14,16 +14,18 @@ std::string shortened(const std::string &text) {
   return fmt::format("{:.300}{}", text, text.size() > 300 ? " ..." : "");
 }
 
-std::string start_text(const TypedPotential &target) {
+std::string start_text(const TypedPotential &target, double spread) {
   if (const auto *const point = std::get_if<Point>(&target.start))
     return fmt::format("the point ({:g})", fmt::join(*point, ", "));
   if (const auto *const density = std::get_if<Formula>(&target.start))
     return "drawn from " + density->text(target.variables);
-  return "spread evenly between the walls, or else over a length of 4 near the origin";
+  return fmt::format(
+      "spread evenly between the walls, or else over a length of {:.2g} near the origin", spread);
 }
 
 Description checked_description(const SamplingProblem &problem, const TypedPotential &target) {
-  require_samplable(problem, target, StartingPoints(target));
+  const StartingPoints start(target, problem.temperature);
+  require_samplable(problem, target, start);
   std::vector<std::string> sides;
   for (unsigned axis = 0; axis < target.dimension(); ++axis) {
     const Interval side = target.domain[axis];
@@ -34,7 +36,7 @@ Description checked_description(const SamplingProblem &problem, const TypedPoten
   }
   return {{"Variables", shortened(fmt::format("{}", fmt::join(sides, ", ")))},
           {"Potential f", shortened(target.potential.text(target.variables))},
-          {"Start", shortened(start_text(target))}};
+          {"Start", shortened(start_text(target, start.spread))}};
 }
 
 std::string data_text(const Examples &examples) {

@@ -188,5 +188,17 @@ TEST(DensityCover, RefusesWhatIsNoDensity) {
   EXPECT_NE(fault("sqrt(x)*exp(-x^2 - y^2)").find("undefined"), std::string::npos);
 }
 
+TEST(Formula, TheTextOfNestedChainsIsCutShort) {
+  std::string text = "x";
+  for (int level = 0; level < 60; ++level)
+    text = "(0 < " + text + " < 1)";
+  EXPECT_LT(parse(text).text(names).size(), 1'100'000U);
+}
+
+TEST(Switches, TooManyToSeparateDoNotPassForFew) {
+  EXPECT_EQ(switch_positions(parse("floor(x)"), 0, {0.5, 10'000.5}).size(), 10'000U);
+  EXPECT_GT(switch_positions(parse("floor(2^20*x)"), 0, {0, 1}).size(), 10'000U);
+}
+
 } // namespace
 } // namespace rhoflow

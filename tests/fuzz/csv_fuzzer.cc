@@ -1,12 +1,10 @@
 #include "solvers/io/csv_reader.h"
 #include "tests/fuzz/fuzz_target.h"
-#include "tests/support/files.h"
 
 namespace rhoflow::testing {
 
 void try_input(const std::string &bytes) {
-  static const Scratch scratch;
-  const CsvFile table(scratch.write("data.csv", bytes), "y");
+  const CsvFile table(saved_as("data.csv", bytes), "y");
   const Columns columns = table.read(table.names());
   for (const std::vector<double> &column : columns) {
     require(column.size() == columns[0].size(), "columns are equally long");

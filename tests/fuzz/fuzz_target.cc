@@ -1,8 +1,16 @@
 #include "tests/fuzz/fuzz_target.h"
 
 #include "solvers/problem/input_error.h"
+#include "tests/support/files.h"
 
 namespace rhoflow::testing {
+
+std::filesystem::path saved_as(const std::string &name, const std::string &bytes) {
+  static const Scratch scratch;
+  // Writing over a file would make ext4 flush it to the disk.
+  std::filesystem::remove(scratch / name);
+  return scratch.write(name, bytes);
+}
 
 void require(bool condition, const char *expectation) {
   if (!condition)

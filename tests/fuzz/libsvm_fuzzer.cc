@@ -1,15 +1,13 @@
 #include "solvers/io/examples_reader.h"
 #include "tests/fuzz/fuzz_target.h"
-#include "tests/support/files.h"
 
 #include <algorithm>
 
 namespace rhoflow::testing {
 
 void try_input(const std::string &bytes) {
-  static const Scratch scratch;
   const Examples examples =
-      read_libsvm(scratch.write(bytes.starts_with("\x1f\x8b") ? "data.gz" : "data", bytes));
+      read_libsvm(saved_as(bytes.starts_with("\x1f\x8b") ? "data.gz" : "data", bytes));
   std::size_t n_rows = 0;
   std::size_t n_entries = 0;
   for (const Examples::Block &block : examples.blocks) {

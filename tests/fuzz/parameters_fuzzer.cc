@@ -1,7 +1,6 @@
 #include "solvers/io/text.h"
 #include "solvers/io/values.h"
 #include "tests/fuzz/fuzz_target.h"
-#include "tests/support/files.h"
 
 namespace rhoflow::testing {
 
@@ -9,9 +8,8 @@ void try_input(const std::string &bytes) {
   for (const std::string_view line : split_lines(bytes))
     if (folded(line).starts_with("include") && line.find_first_of("/\\") != std::string::npos)
       return; // It could leave the scratch folder.
-  static const Scratch scratch;
-  const ParameterFile file(scratch.write(bytes.starts_with('{') ? "a.json" : "a.prm", bytes));
-  const ParameterFile again(scratch.write("b.prm", file.record(all_kinds)));
+  const ParameterFile file(saved_as(bytes.starts_with('{') ? "a.json" : "a.prm", bytes));
+  const ParameterFile again(saved_as("b.prm", file.record(all_kinds)));
   require(folded(again.text(keys::potential)) == folded(file.text(keys::potential)),
           "the record repeats the run");
 

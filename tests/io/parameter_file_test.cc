@@ -41,8 +41,8 @@ TEST(ParameterFile, ReadsFilesAsPeopleSaveThem) {
       "set Output times = 1,2\nsubsection Observables\n set Probes = 0, 1; 2, 3\nend\n"));
   scratch.write("sub folder/é.prm", "set   PROBES=0, 1; 2, 3");
   const ParameterFile untidy(scratch.write(
-      "untidy.prm", "\xEF\xBB\xBF# A title\r\n\r\nSet\toutput  Times = 1,\\\r\n  2 # late\r\n"
-                    "Subsection observables\r\ninclude sub folder/é.prm\r\nEND"));
+      "untidy.prm", "\xEF\xBB\xBF# A title\r\n\r\nSet\toutput\u00A0 Times = 1,\\\r\n  2 # late\r\n"
+                    "Subsection observables\r\ninclude \"sub folder/é.prm\"\r\nEND"));
   const ParameterFile json(scratch.write(
       "same.json", R"({"Output times": "1,2", "Observables": {"Probes": [[0, 1], [2, 3]]}})"));
   EXPECT_EQ(untidy.record(all_kinds), clean.record(all_kinds));
@@ -77,8 +77,8 @@ TEST(MeanFieldInput, FaultsNameTheKeyAndTheCause) {
       {"Network/Unit=exp(-(x - z)^2)", "Network/Unit: column 11: unknown name 'z'"},
       {"Network/Unit=c*tanh(x - y)", "Network/Unit: leave out c"},
       {"Network/Unit=sign(x - y)", "Network/Unit: the unit jumps"},
-      {"Network/Unit=log(x - y)", "Network/Unit: the formula is not a finite number"},
-      {"Network/Target=sqrt(x)", "Network/Target: the formula is not a finite number"},
+      {"Network/Unit=log(x - y)", "Network/Unit: the formula is undefined"},
+      {"Network/Target=sqrt(x)", "Network/Target: the formula is undefined"},
       {"Network/Input density=x", "Network/Input density: the formula is -"},
       {"Network/Input upper corner=-2", "Network/Input upper corner: for x, -2 is not above"},
       {"Network/Data file=a.csv", "Network/Target: the Data file already gives"},

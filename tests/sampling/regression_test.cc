@@ -113,7 +113,7 @@ std::string complaint_about(const std::filesystem::path &path) {
 TEST(Libsvm, CompressedAndUntidyFilesReadAlikeAndTruncatedOnesAreRefused) {
   namespace io = boost::iostreams;
   const testing::Scratch scratch;
-  const std::string text = "\xEF\xBB\xBF# title\r\n+1.5\t2:-3e0 1:2 \r\n\r\n-2 1:4 2:5 # note";
+  const std::string text = "\xEF\xBB\xBF# title\r\n+1.5\t2:-3e0 1:2 \r\r-2 1:4 2:5 # note";
   for (const auto &path : {scratch.write("plain", text),
                            write_compressed<io::bzip2_compressor>(scratch / "a.bz2", text),
                            write_compressed<io::gzip_compressor>(scratch / "a.gz", text),

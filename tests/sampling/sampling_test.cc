@@ -160,7 +160,7 @@ TEST(Sampling, MistakesNameTheKeyAndTheCause) {
       {{"Dynamics/Potential=x^2 + (x > 0)", "Particles/Method=ula", "Particles/Step size=0.1"},
        &keys::potential,
        "jumps"},
-      {{"Dynamics/Potential=x^2 - log(x)"}, &keys::potential, "not finite"},
+      {{"Dynamics/Potential=x^2 - log(x)"}, &keys::potential, "undefined at x"},
       {{"Domain/Lower corner=0", "Initial density/Point=-1"}, &keys::initial_point, "outside"}};
   for (const auto &[assignments, key, cause] : mistakes)
     try {

@@ -12,26 +12,15 @@ namespace {
 using Vertices = MeshedDomain::Vertices;
 using Edges = std::vector<std::pair<unsigned, unsigned>>;
 
-/// Gmsh keeps its model in global state.
-class GmshSession {
-public:
-  GmshSession() {
-    gmsh::initialize(0, nullptr, false);
-    gmsh::option::setNumber("General.Terminal", 0);
-  }
-  GmshSession(const GmshSession &) = delete;
-  GmshSession &operator=(const GmshSession &) = delete;
-  ~GmshSession() { gmsh::finalize(); }
-};
-
-/// The edges on which a second-order element's further nodes lie, in Gmsh's order.
+/// The edges, then the diagonals of faces, on which a second-order element's further nodes lie, in
+/// Gmsh's order.
 Edges edges_with_nodes(unsigned dimension, std::size_t n_corners) {
   if (dimension == 2)
     return n_corners == 3 ? Edges{{0, 1}, {1, 2}, {2, 0}} : Edges{{0, 1}, {1, 2}, {2, 3}, {3, 0}};
   if (n_corners == 4)
     return {{0, 1}, {1, 2}, {2, 0}, {3, 0}, {3, 2}, {3, 1}};
-  return {{0, 1}, {0, 3}, {0, 4}, {1, 2}, {1, 5}, {2, 3},
-          {2, 6}, {3, 7}, {4, 5}, {4, 7}, {5, 6}, {6, 7}};
+  return {{0, 1}, {0, 3}, {0, 4}, {1, 2}, {1, 5}, {2, 3}, {2, 6}, {3, 7}, {4, 5},
+          {4, 7}, {5, 6}, {6, 7}, {0, 2}, {0, 5}, {0, 7}, {1, 6}, {2, 7}, {4, 6}};
 }
 
 class Reader {
@@ -119,10 +108,9 @@ private:
 
   void add_cell(const Vertices &corners, std::span<const std::size_t> further_tags) {
     domain.cells.push_back(corners);
-    if (further_tags.empty())
-      return;
     for (std::size_t k = 0; const auto &[a, b] : edges_with_nodes(dimension, corners.size()))
-      domain.midpoints[std::minmax(corners[a], corners[b])] = position(further_tags[k++]);
+      if (k < further_tags.size())
+        domain.midpoints[std::minmax(corners[a], corners[b])] = position(further_tags[k++]);
   }
 
   void require_flat() const {
@@ -152,18 +140,28 @@ private:
   }
 };
 
-MeshedDomain read_file(const std::filesystem::path &path, unsigned dimension) {
-  const GmshSession session;
+/// This has a process to itself, so Gmsh's global state is never cleared.
+MeshedDomain read_mesh_file(const std::filesystem::path &path, unsigned dimension) {
+  gmsh::initialize(0, nullptr, false);
+  const auto damage = [&](const std::string &cause) {
+    const bool says_more = cause.find(path.string()) == std::string::npos;
+    return std::runtime_error("the file is damaged, and Gmsh cannot read it" +
+                              (says_more ? ": " + cause : ""));
+  };
   try {
     gmsh::merge(path.string());
-    return Reader(dimension).read();
   } catch (const std::string &cause) {
-    throw std::runtime_error(cause);
+    throw damage(cause);
+  } catch (const std::bad_alloc &) {
+    throw damage("it counts more nodes or elements than fit in memory");
+  } catch (const std::exception &error) {
+    throw damage(error.what());
   }
+  return Reader(dimension).read();
 }
 
 } // namespace
 
-extern "C" const GmshModule rhoflow_gmsh_module{read_file};
+extern "C" const GmshModule rhoflow_gmsh_module{read_mesh_file};
 
 } // namespace rhoflow
