@@ -352,14 +352,14 @@ unsigned first_degree(const Model &model, bool is_grid) {
 
 void require_affordable_cells(const Model &model) {
   const unsigned degree = first_degree(model, true) + degree_step_in(model.dim);
-  double n_points = 1;
+  double n_points = model.dim > 1 ? 1.0 / Team::current().size : 1;
   for (const unsigned n_cells : model.problem.discretization.cells)
     n_points *= n_cells * (degree + 1.0);
   if (n_points > most_points && !model.problem.mesh && model.has_diffusion &&
       model.problem.scheme == FokkerPlanckScheme::conforming)
     throw InputError(keys::cells,
                      fmt::format("at degree {}, which checks the result, these cells have {:.3g} "
-                                 "quadrature points, and the limit is {:.3g}",
+                                 "quadrature points a rank, and the limit is {:.3g}",
                                  degree, n_points, most_points));
 }
 
