@@ -31,8 +31,7 @@ public:
 
   void run(double *sensitivities) {
     std::fill_n(sums.begin(), layout.size(), Pack{});
-    for (Index j = 0; j < layout.n_y_nodes; ++j)
-      along_c(j);
+    along_c();
     for (Index batch = 0; batch < space.n_batches; ++batch)
       for (Index axis = 0; axis < layout.n_axes; ++axis)
         for (Index across = 0; across < layout.n_face_nodes; ++across)
@@ -58,36 +57,58 @@ private:
     return sum;
   }
 
-  void along_c(Index j) {
-    thread_local std::vector<double> trace_storage;
-    const Index n_cells = space.mesh.n_cells(layout.n_axes);
-    trace_storage.resize(space.n_batches * lanes + 2);
-    double *const entry_traces = trace_storage.data() + 1;
-    const double velocity = field[j];
-    const int exit = velocity > 0 ? 1 : 0;
-    const Index first = offset + j * line_size;
-    for (Index batch = 0; batch < space.n_batches; ++batch)
-      simd::store(entry_traces + batch * lanes,
-                  dot(ends[1 - exit],
-                      load_line<n, lanes>(terms.test + first + batch * space.batch_size(), lanes)));
+  // Any store might change any member, as far as the compiler knows. So the loops use local copies.
 
+  /// The test function where the flow enters each cell, for each y node, with a gap on either side.
+  const double *entry_traces(Index row_size) const {
+    thread_local std::vector<double> storage;
+    storage.resize(layout.n_y_nodes * row_size);
+    const Index n_batches = space.n_batches;
+    const Index batch_size = space.batch_size();
+    for (Index j = 0; j < layout.n_y_nodes; ++j) {
+      const std::array<double, n> end = ends[field[j] > 0 ? 0 : 1];
+      const double *const test = terms.test + offset + j * line_size;
+      double *const traces = storage.data() + j * row_size + 1;
+      for (Index batch = 0; batch < n_batches; ++batch)
+        simd::store(traces + batch * lanes,
+                    dot(end, load_line<n, lanes>(test + batch * batch_size, lanes)));
+    }
+    return storage.data() + 1;
+  }
+
+  void along_c() {
+    const Index n_cells = space.mesh.n_cells(layout.n_axes);
+    const Index n_y_nodes = layout.n_y_nodes;
+    const Index row_size = space.n_batches * lanes + 2;
+    const double *const traces = entry_traces(row_size);
+    const DgAdjointTerms own = terms;
     for (Index batch = 0; batch < space.n_batches; ++batch) {
-      const Index at = first + batch * space.batch_size();
-      const Line test = load_line<n, lanes>(terms.test + at, lanes);
-      const Line density = load_line<n, lanes>(terms.density + at, lanes);
-      const Pack beyond = simd::load<lanes>(entry_traces + batch * lanes + (2 * exit - 1));
-      Pack jump = (beyond - dot(ends[exit], test)) * (2.0 * exit - 1);
-      if (const Index at_wall = exit * (n_cells - 1) - batch * lanes;
-          at_wall >= 0 && at_wall < lanes)
-        jump[at_wall] = 0;
       const Pack inverse_widths = simd::load<lanes>(space.c_inverse_widths.data() + batch * lanes);
-      Pack sum{};
-      for (int k = 0; k < n; ++k) {
-        const Pack gradient = (dot(slopes[k], test) + jump * lifts[exit][k]) * inverse_widths;
-        simd::store(terms.rate + at + k * lanes, gradient * velocity);
-        sum += gradient * density[k] * simd::load<lanes>(&space.c_weights(k * lanes, batch));
+      const Line weights = load_line<n, lanes>(space.c_weights.col(batch).data(), lanes);
+      // The sign of the jump at the lower and the upper face, or zero at a wall.
+      std::array<Pack, 2> signs{};
+      for (Index lane = 0, cell = batch * lanes; lane < lanes; ++lane, ++cell) {
+        signs[0][lane] = cell == 0 ? 0 : -1;
+        signs[1][lane] = cell + 1 >= n_cells ? 0 : 1;
       }
-      sums[j] += sum;
+      Index at = offset + batch * space.batch_size();
+      for (Index j = 0; j < n_y_nodes; ++j, at += line_size) {
+        const double velocity = field[j];
+        const int exit = velocity > 0 ? 1 : 0;
+        const Line test = load_line<n, lanes>(own.test + at, lanes);
+        const Pack beyond =
+            simd::load<lanes>(traces + j * row_size + batch * lanes + (2 * exit - 1));
+        const Pack jump =
+            signs[exit] != 0 ? (beyond - dot(ends[exit], test)) * signs[exit] : Pack{};
+        const Pack speed = inverse_widths * velocity;
+        Pack sum{};
+        for (int k = 0; k < n; ++k) {
+          const Pack gradient = dot(slopes[k], test) + jump * lifts[exit][k];
+          simd::store(own.rate + at + k * lanes, gradient * speed);
+          sum += gradient * (simd::load<lanes>(own.density + at + k * lanes) * weights[k]);
+        }
+        sums[j] += sum * inverse_widths;
+      }
     }
   }
 
@@ -95,42 +116,60 @@ private:
     const Index node_stride = axis == 0 ? 1 : n;
     const Index stride = node_stride * line_size;
     const Index first_node = axis == 0 ? across * n : across;
+    const Index first = batch * space.batch_size() + first_node * line_size;
+    const Index first_slope = layout.slopes(axis) + first_node;
     const DgSpace::Column &own = space.columns[column];
     const double inverse_width = 1 / space.mesh.cell(axis, own.cell[axis]).width();
     const double *const c_nodes = space.c_nodes.col(batch).data();
-    for (Index k = 0; k < n; ++k) {
-      const Index shift = batch * space.batch_size() + first_node * line_size + k * lanes;
-      const Pack c = simd::load<lanes>(c_nodes + k * lanes) * inverse_width;
-      const Pack moment = c * simd::load<lanes>(&space.c_weights(k * lanes, batch));
-      const Line test = load_line<n, lanes>(terms.test + offset + shift, stride);
-      const Line density = load_line<n, lanes>(terms.density + offset + shift, stride);
+    const double *const c_weights = space.c_weights.col(batch).data();
+    const double *const tests = terms.test + offset + first;
+    const double *const densities = terms.density + offset + first;
+    double *const rates = terms.rate + offset + first;
 
+    std::array<double, n> speeds;
+    for (int i = 0; i < n; ++i)
+      speeds[i] = field[first_slope + i * node_stride];
+    std::array<double, 2> face_speeds{};
+    std::array<const double *, 2> beyond{}; // Null unless some of the batch flows out.
+    for (int side = 0; side < 2; ++side) {
+      face_speeds[side] = field[layout.face_slopes(axis, side) + across];
+      const double outward = face_speeds[side] * (2 * side - 1);
+      if (const Index neighbour = own.neighbours[axis][side];
+          neighbour != DgSpace::wall &&
+          std::max(outward * c_nodes[0], outward * c_nodes[line_size - 1]) > 0)
+        beyond[side] = space.column_in(terms.test, terms.ghosts, neighbour) + first;
+    }
+
+    Line node_sums{};
+    std::array<Pack, 2> face_sums{};
+    for (Index shift = 0; shift < line_size; shift += lanes) {
+      const Pack c = simd::load<lanes>(c_nodes + shift) * inverse_width;
+      const Pack moment = c * simd::load<lanes>(c_weights + shift);
+      const Line test = load_line<n, lanes>(tests + shift, stride);
       std::array<Pack, 2> face_terms{};
-      for (int side = 0; side < 2; ++side) {
-        const Index place = layout.face_slopes(axis, side) + across;
-        const double outward = field[place] * (2 * side - 1);
-        const Index neighbour = own.neighbours[axis][side];
-        if (neighbour == DgSpace::wall ||
-            std::max(outward * c_nodes[0], outward * c_nodes[line_size - 1]) <= 0)
-          continue;
-        const Line beyond = load_line<n, lanes>(
-            space.column_in(terms.test, terms.ghosts, neighbour) + shift, stride);
-        const Pack difference =
-            (dot(ends[1 - side], beyond) - dot(ends[side], test)) * (2.0 * side - 1);
-        const Pack jump = c * outward > 0 ? difference : Pack{};
-        face_terms[side] = jump * field[place];
-        sums[place] += jump * moment * dot(ends[side], density);
-      }
+      for (int side = 0; side < 2; ++side)
+        if (beyond[side]) {
+          const Pack outer = dot(ends[1 - side], load_line<n, lanes>(beyond[side] + shift, stride));
+          const Pack inner = dot(ends[side], test);
+          const Pack velocity = c * face_speeds[side];
+          const Pack jump = side == 0 ? (velocity < 0 ? inner - outer : Pack{})
+                                      : (velocity > 0 ? outer - inner : Pack{});
+          face_terms[side] = jump * velocity;
+          face_sums[side] +=
+              jump * moment * dot(ends[side], load_line<n, lanes>(densities + shift, stride));
+        }
       for (int i = 0; i < n; ++i) {
-        const Index place = layout.slopes(axis) + first_node + i * node_stride;
+        const Index at = shift + i * stride;
         const Pack gradient = dot(slopes[i], test);
-        double *const rate = terms.rate + offset + shift + i * stride;
-        simd::store(rate, simd::load<lanes>(rate) +
-                              c * (gradient * field[place] + face_terms[0] * lifts[0][i] +
-                                   face_terms[1] * lifts[1][i]));
-        sums[place] += gradient * density[i] * moment;
+        simd::store(rates + at, simd::load<lanes>(rates + at) + gradient * (c * speeds[i]) +
+                                    face_terms[0] * lifts[0][i] + face_terms[1] * lifts[1][i]);
+        node_sums[i] += gradient * (simd::load<lanes>(densities + at) * moment);
       }
     }
+    for (int i = 0; i < n; ++i)
+      sums[first_slope + i * node_stride] += node_sums[i];
+    for (int side = 0; side < 2; ++side)
+      sums[layout.face_slopes(axis, side) + across] += face_sums[side];
   }
 
   const DgSpace &space;

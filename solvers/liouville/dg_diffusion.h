@@ -1,5 +1,6 @@
 #pragma once
 
+#include "solvers/formula/simd.h"
 #include "solvers/liouville/dg_space.h"
 #include "solvers/problem/mean_field.h"
 
@@ -51,14 +52,25 @@ void lawson_step(State &u, double length, const Rate &rate, const HalfStep &half
   State slope = rate(0, u);
   half_step(slope);
   half_step(u);
-  State trial = u + length / 2 * slope;
-  State total = u + length / 6 * slope;
+  State trial = u;
+  State total = u;
+  // Sets the next trial, and adds the slope to the total, in one pass.
+  const auto use_slope = [&](double trial_share, double total_share) {
+    simd::dispatch([n = u.size(), from = u.data(), by = slope.data(), to = trial.data(),
+                    sum = total.data(), ahead = length * trial_share,
+                    weight = length * total_share](auto) {
+#pragma omp simd
+      for (Index i = 0; i < n; ++i) {
+        to[i] = from[i] + ahead * by[i];
+        sum[i] += weight * by[i];
+      }
+    });
+  };
+  use_slope(0.5, 1.0 / 6);
   slope = rate(1, trial);
-  trial = u + length / 2 * slope;
-  total += length / 3 * slope;
+  use_slope(0.5, 1.0 / 3);
   slope = rate(1, trial);
-  trial = u + length * slope;
-  total += length / 3 * slope;
+  use_slope(1, 1.0 / 3);
   half_step(trial);
   half_step(total);
   u = total + length / 6 * rate(2, trial);

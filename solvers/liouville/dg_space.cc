@@ -196,21 +196,35 @@ Matrix DgSpace::moments(std::span<const double> values) const {
   for_each_chunk(n_columns(), 4 * columns_per_task(), [&](const Chunk &chunk) {
     for (std::size_t column = chunk.first; column < chunk.first + chunk.size; ++column)
       for (Index batch = 0; batch < n_batches; ++batch) {
-        const Eigen::Map<const Matrix> cells(&values[index(column, 0, batch * n_lanes, 0)],
-                                             c_nodes.rows(), n_y_nodes);
-        sums.middleRows(column * n_y_nodes, n_y_nodes) +=
-            cells.transpose().lazyProduct(powers[batch]);
+        const double *const cells = &values[index(column, 0, batch * n_lanes, 0)];
+        simd::dispatch([&, run = c_nodes.rows()](auto lanes) {
+          for (Index j = 0; j < n_y_nodes; ++j) {
+            std::array<simd::Pack<lanes>, 3> own{};
+            for (Index k = 0; k < run; k += lanes)
+              for (Index power = 0; power < 3; ++power)
+                own[power] += simd::load<lanes>(cells + j * run + k) *
+                              simd::load<lanes>(&powers[batch](k, power));
+            for (Index power = 0; power < 3; ++power)
+              sums(column * n_y_nodes + j, power) += simd::sum(own[power]);
+          }
+        });
       }
   });
   return y_nodes.weights.asDiagonal() * sums;
 }
 
 void DgSpace::add_times_c(const Vector &heights, Vector &values) const {
-  for (Index column = 0; column < n_columns(); ++column)
-    for (Index batch = 0; batch < n_batches; ++batch)
-      for (Index j = 0; j < n_y_nodes; ++j)
-        values.segment(column * column_size() + batch * batch_size() + j * c_nodes.rows(),
-                       c_nodes.rows()) += heights[column * n_y_nodes + j] * c_nodes.col(batch);
+  simd::dispatch([&, run = c_nodes.rows(), n_heights = n_y_nodes](auto lanes) {
+    double *to = values.data();
+    for (Index column = 0; column < n_columns(); ++column)
+      for (Index batch = 0; batch < n_batches; ++batch) {
+        const double *const c = c_nodes.col(batch).data();
+        const double *const own_heights = heights.data() + column * n_heights;
+        for (Index j = 0; j < n_heights; ++j)
+          for (Index k = 0; k < run; k += lanes, to += lanes)
+            simd::store(to, simd::load<lanes>(to) + own_heights[j] * simd::load<lanes>(c + k));
+      }
+  });
 }
 
 Vector DgSpace::weights() const {

@@ -17,11 +17,13 @@ Index n_basis_functions(const SplineGrid::Axis &axis) {
   return axis.n_cells + 3;
 }
 
+/// The coefficients of each power of the fraction.
+constexpr std::array<Four, 4> basis_terms{Four{1.0 / 6, 2.0 / 3, 1.0 / 6, 0}, Four{-0.5, 0, 0.5, 0},
+                                          Four{0.5, -1, 0.5, 0},
+                                          Four{-1.0 / 6, 0.5, -0.5, 1.0 / 6}};
+
 Four basis(double s) {
-  return ((Four{-1.0 / 6, 0.5, -0.5, 1.0 / 6} * s + Four{0.5, -1, 0.5, 0}) * s +
-          Four{-0.5, 0, 0.5, 0}) *
-             s +
-         Four{1.0 / 6, 2.0 / 3, 1.0 / 6, 0};
+  return ((basis_terms[3] * s + basis_terms[2]) * s + basis_terms[1]) * s + basis_terms[0];
 }
 
 Four basis_slope(double s) {
@@ -90,6 +92,7 @@ struct Block {
     }
     for (Index i = n; i % 4 != 0; ++i) {
       first_function[i] = 0;
+      is_inside[i] = 0;
       for (int k = 0; k < dim; ++k)
         fractions[k][i] = 0;
     }
@@ -106,10 +109,11 @@ void add_to(double *sums, const Four &terms) {
 }
 
 /// Each cell has sums of its own, since a load that overlaps half of a recent store would stall.
-/// It has them twice, so that the points of a collapsed ridge do not all wait for each other.
+/// It has them four times, so that the points of a collapsed ridge do not all wait for each other.
+/// They are sums of powers of the fraction, which four points can work out together.
 Vector deposit_on_line(const SplineGrid &grid, const PointsView &y, const VectorView &weights,
                        std::vector<Index> &strays) {
-  constexpr Index n_copies = 2;
+  constexpr Index n_copies = 4;
   const Index n_cells = grid.axes[0].n_cells;
   std::vector<double, boost::alignment::aligned_allocator<double, 64>> by_cell(4 * n_copies *
                                                                                n_cells);
@@ -122,15 +126,26 @@ Vector deposit_on_line(const SplineGrid &grid, const PointsView &y, const Vector
 #pragma omp simd
       for (Index i = 0; i < n; ++i)
         block.is_inside[i] *= weight[i];
-#pragma GCC unroll 4
-      for (Index i = 0; i < n; ++i)
-        add_to(cell_sums + 4 * (n_copies * block.first_function[i] + (i & (n_copies - 1))),
-               basis(block.fractions[0][i]) * block.is_inside[i]);
+      for (Index i = 0; i < n; i += n_copies) {
+        const Four s = simd::load<4>(&block.fractions[0][i]);
+        const Four constant = simd::load<4>(&block.is_inside[i]);
+        const Four linear = constant * s;
+        const auto powers = transposed({constant, linear, linear * s, linear * (s * s)});
+        for (Index k = 0; k < n_copies; ++k)
+          add_to(cell_sums + 4 * (n_copies * block.first_function[i + k] + k), powers[k]);
+      }
     }
   });
   Vector total = Vector::Zero(grid.size());
-  for (Index i = 0; i < n_copies * n_cells; ++i)
-    total.segment<4>(i / n_copies) += Eigen::Map<const Eigen::Vector4d>(cell_sums + 4 * i);
+  for (Index cell = 0; cell < n_cells; ++cell) {
+    Four moments{};
+    for (Index k = 0; k < n_copies; ++k)
+      moments += simd::load<4>(cell_sums + 4 * (n_copies * cell + k));
+    Four terms{};
+    for (int power = 0; power < 4; ++power)
+      terms += moments[power] * basis_terms[power];
+    add_to(&total[cell], terms);
+  }
   return total;
 }
 

@@ -31,7 +31,7 @@ struct ProgramCase {
 
 inline Words on_ranks(unsigned n_ranks) {
   return {"timeout",
-          "120",
+          "40",
           "mpirun",
           "--allow-run-as-root",
           "--oversubscribe",

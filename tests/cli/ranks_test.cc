@@ -5,9 +5,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-class Ranks : public ::testing::TestWithParam<ProgramCase> {};
+class SharedRun : public ::testing::TestWithParam<ProgramCase> {};
 
-TEST_P(Ranks, AgreeWithOneProcess) {
+TEST_P(SharedRun, AgreeWithOneProcess) {
   const Scratch scratch;
   const ProgramRun alone = scratch.run(GetParam().arguments("alone"));
   ASSERT_TRUE(alone.status == 0 || alone.status == 3) << alone.output;
@@ -34,7 +34,7 @@ TEST_P(Ranks, AgreeWithOneProcess) {
 const std::string no_particles = "Particles/Count=0";
 
 INSTANTIATE_TEST_SUITE_P(
-    , Ranks,
+    , SharedRun,
     ::testing::Values(
         ProgramCase{"GradientFlow", "lasso_2d", {"Particles/Count=2000"}},
         ProgramCase{"ExitsFixedMesh",

@@ -17,9 +17,9 @@ Words signalled_after(double seconds, const std::string &signal) {
           "--signal", signal,         std::to_string(seconds)};
 }
 
-class Restart : public ::testing::TestWithParam<ProgramCase> {};
+class KilledRun : public ::testing::TestWithParam<ProgramCase> {};
 
-TEST_P(Restart, KilledRunsEndLikeAnUnbrokenOne) {
+TEST_P(KilledRun, EndsLikeAnUnbrokenOne) {
   const Scratch scratch;
   const Stopwatch stopwatch;
   const ProgramRun unbroken = scratch.run(GetParam().arguments("unbroken"));
@@ -45,7 +45,7 @@ const ProgramCase chains{"Chains",
                           "Particles/Saved samples=100"}};
 
 INSTANTIATE_TEST_SUITE_P(
-    , Restart,
+    , KilledRun,
     ::testing::Values(
         ProgramCase{"FokkerPlanck", "lasso_3d", {"Particles/Count=20000"}},
         ProgramCase{"Characteristics", "sine_bumps", {"Particles/Count=16", "Particles/Width=128"}},
