@@ -25,7 +25,7 @@ find_package(Eigen3 3.4 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(TBB REQUIRED)
-find_package(VTK 9.1 REQUIRED COMPONENTS CommonCore CommonDataModel CommonMisc IOXML)
+find_package(VTK 9.1 REQUIRED COMPONENTS CommonCore CommonDataModel CommonMisc IOCore IOXML)
 find_library(CSV_LIBRARY csv REQUIRED)
 
 find_library(OPENBLAS_LIBRARY openblas REQUIRED)
@@ -43,7 +43,7 @@ set_source_files_properties(solvers/io/checkpoint_file.cc PROPERTIES COMPILE_OPT
 target_link_libraries(rhoflow PUBLIC
   ${OPENBLAS_LIBRARY} ${CSV_LIBRARY} ${CMAKE_DL_LIBS}
   Boost::iostreams cereal::cereal fmt::fmt TBB::tbb Eigen3::Eigen nlohmann_json::nlohmann_json
-  VTK::CommonCore VTK::CommonDataModel VTK::CommonMisc VTK::IOXML)
+  VTK::CommonCore VTK::CommonDataModel VTK::CommonMisc VTK::IOCore VTK::IOXML)
 # A program finds the modules through its run path.
 target_link_options(rhoflow INTERFACE "$<BUILD_INTERFACE:LINKER:-rpath,${PROJECT_BINARY_DIR}/modules>")
 

@@ -1,5 +1,6 @@
 #include "solvers/cli/command_line.h"
 #include "solvers/cli/console.h"
+#include "solvers/cli/process.h"
 #include "solvers/cli/signals.h"
 #include "solvers/numerics/parallel.h"
 #include "solvers/studies/converge.h"
@@ -38,6 +39,7 @@ ExitStatus work_on_file(const CommandLine &line) {
   set_n_threads(line.n_threads > 0 || n_sharing == 1
                     ? line.n_threads
                     : std::max(1U, std::thread::hardware_concurrency() / n_sharing));
+  tune_process();
   ParameterFile file(line.file);
   for (const std::string &assignment : line.assignments)
     file.override_with(assignment);

@@ -34,8 +34,7 @@ Vector Arnoldi::append(Vector u) {
     u.noalias() -= known * overlap;
     coordinates.head(n_vectors) += overlap;
   }
-  // BLAS may round a node and its ghost differently.
-  space.update_ghosts(u.data());
+  synchronize(space, u);
   confine(u);
   const double length = generator.norm(u);
   if (length > 1e-13 * first_length) {
@@ -60,7 +59,7 @@ bool Arnoldi::extend() {
 
 Vector Arnoldi::combine(const Vector &coordinates) const {
   Vector u = basis.leftCols(coordinates.size()) * coordinates;
-  resolvent.generator.space->update_ghosts(u.data());
+  synchronize(*resolvent.generator.space, u);
   return u;
 }
 

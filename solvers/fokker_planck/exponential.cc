@@ -124,6 +124,7 @@ private:
     if (growth < std::sqrt(allowed_growth) && elapsed.back() > 0.4 * longest_window)
       longest_window *= 1.5;
     for (double before = 0; const std::size_t k : std::views::iota(0UL, elapsed.size())) {
+      synchronize(*generator.space, states[k]);
       if (generator.is_symmetric()) {
         generator.remove_mass(states[k]);
         states[k] += generator.ground;

@@ -58,12 +58,19 @@ std::vector<double> integrated_exponents(const Space &space, const Coefficients 
 
 Vector overlaps(const Space &space, const Eigen::Ref<const Eigen::MatrixXd> &columns,
                 const Vector &u) {
-  const Eigen::Index n_exits = u.size() - space.n_nodes;
-  Vector sums =
-      space.team->sums<Vector>(columns.topRows(space.n_owned).transpose() * u.head(space.n_owned));
-  for (Eigen::Index exit = u.size() - n_exits; exit < u.size(); ++exit)
+  Vector sums = columns.topRows(space.n_owned).transpose() * u.head(space.n_owned);
+  for (Eigen::Index exit = space.n_nodes; exit < u.size() && space.team->is_leader(); ++exit)
     sums += u[exit] * columns.row(exit).transpose();
-  return sums;
+  return space.team->sums(std::move(sums));
+}
+
+void synchronize(const Space &space, Eigen::Ref<Vector> u) {
+  space.update_ghosts(u.data());
+  const std::span exits(u.data() + space.n_nodes, u.size() - space.n_nodes);
+  if (!space.team->is_leader())
+    std::ranges::fill(exits, 0);
+  if (!exits.empty())
+    space.team->reduce(exits, Team::Reduction::sum);
 }
 
 Generator::Generator(const Level &level, double time, Form form)

@@ -12,8 +12,8 @@ using Vector = Eigen::VectorXd;
 /// The sum over all ranks of an entry for each node, and then for each exit if there are more.
 template <class Entries>
 double total(const Space &space, const Entries &entries) {
-  return space.team->sum(entries.head(space.n_owned).sum()) +
-         entries.tail(entries.size() - space.n_nodes).sum();
+  const Eigen::Index n_exits = space.team->is_leader() ? entries.size() - space.n_nodes : 0;
+  return space.team->sum(entries.head(space.n_owned).sum() + entries.tail(n_exits).sum());
 }
 
 template <class Entries>
@@ -29,6 +29,9 @@ inline double surviving(const Space &space, const Vector &masses) {
 /// The products of `u` with each column, summed likewise.
 Vector overlaps(const Space &space, const Eigen::Ref<const Eigen::MatrixXd> &columns,
                 const Vector &u);
+
+/// Makes all ranks' copies of a node or an exit equal again, since BLAS may round them differently.
+void synchronize(const Space &space, Eigen::Ref<Vector> u);
 
 /// The Fokker-Planck equation at one time, discrete in space: du/dt = -L u, where L is a diagonal
 /// mass matrix's inverse times a weak form A. What the exits have absorbed is part of the state u.

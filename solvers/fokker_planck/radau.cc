@@ -58,7 +58,7 @@ bool RadauStepper::solve_stages(const Generators &generators, const Vector &star
       // An iterative solve leaves a little mass unaccounted for.
       stages.col(i) += correction + total(space, residual - correction) /
                                         total_size(space, stages.col(i)) * stages.col(i).cwiseAbs();
-      space.update_ghosts(stages.col(i).data());
+      synchronize(space, stages.col(i));
       update_loss(i);
       change = std::max(change, total_size(space, correction));
     }

@@ -28,7 +28,7 @@ public:
       Vector start(generator.mass.size());
       for (double &value : start)
         value = std::uniform_real_distribution(-1.0, 1.0)(random);
-      generator.space->update_ghosts(start.data());
+      synchronize(*generator.space, start);
       arnoldi.confine(start);
       arnoldi.add_start(arnoldi.image(start));
     }

@@ -102,7 +102,7 @@ Vector Timeline::periodic_state(Vector masses) {
     Vector next = image;
     if (!history.empty())
       next -= images * least_squares(gram, overlaps(*level.space, residuals, residual));
-    level.space->update_ghosts(next.data());
+    synchronize(*level.space, next);
     // Adaptive steps make the map a little noisy, so the updates may level off above the aim.
     const double update = total_size(*level.space, next - masses);
     n_idle = update < 0.5 * least_update ? 0 : n_idle + 1;

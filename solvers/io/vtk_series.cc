@@ -1,20 +1,18 @@
 #include "solvers/io/vtk_series.h"
 
 #include "solvers/io/text.h"
+#include "solvers/io/vtk_file.h"
 
 #include <boost/property_tree/detail/xml_parser_utils.hpp>
 #include <fmt/core.h>
 #include <vtkCellArray.h>
 #include <vtkDoubleArray.h>
-#include <vtkErrorCode.h>
 #include <vtkHigherOrderHexahedron.h>
 #include <vtkHigherOrderQuadrilateral.h>
 #include <vtkImageData.h>
 #include <vtkNew.h>
 #include <vtkPointData.h>
 #include <vtkUnstructuredGrid.h>
-#include <vtkXMLImageDataWriter.h>
-#include <vtkXMLUnstructuredGridWriter.h>
 
 namespace rhoflow {
 namespace {
@@ -24,10 +22,10 @@ vtkSmartPointer<vtkDoubleArray> to_array(const Columns &components, int n_compon
   auto array = vtkSmartPointer<vtkDoubleArray>::New();
   array->SetNumberOfComponents(n_components);
   array->SetNumberOfTuples(components.front().size());
-  array->FillValue(0);
-  for (std::size_t k = 0; k < components.size(); ++k)
-    for (std::size_t i = 0; i < components[k].size(); ++i)
-      array->SetTypedComponent(i, k, components[k][i]);
+  double *values = array->GetPointer(0);
+  for (std::size_t i = 0; i < components.front().size(); ++i)
+    for (int k = 0; k < n_components; ++k)
+      *values++ = k < std::ssize(components) ? components[k][i] : 0;
   return array;
 }
 
@@ -111,23 +109,7 @@ void write_frame(const Frame &frame, const std::string &file, OutputFolder &fold
       std::visit([](const auto &shape) { return to_data_set(shape); }, frame.geometry);
   attach_fields(frame, *data);
 
-  vtkSmartPointer<vtkXMLWriter> writer;
-  if (std::holds_alternative<UniformGrid>(frame.geometry))
-    writer = vtkSmartPointer<vtkXMLImageDataWriter>::New();
-  else
-    writer = vtkSmartPointer<vtkXMLUnstructuredGridWriter>::New();
-
-  vtkObject::GlobalWarningDisplayOff();
-  writer->SetInputData(data);
-  writer->SetFileName(folder.file(file).c_str());
-  // Doubles hardly compress, and trying takes longer than most solves.
-  writer->SetCompressorTypeToNone();
-  // Readers built on Expat 2.6 or later fail on VTK's default, appended data.
-  writer->SetDataModeToBinary();
-  if (writer->Write() == 0 || writer->GetErrorCode() != vtkErrorCode::NoError)
-    throw std::runtime_error(
-        fmt::format("cannot write {}: {}", (folder.path() / file).string(),
-                    vtkErrorCode::GetStringFromErrorCode(writer->GetErrorCode())));
+  write_vtk_file(*data, folder.file(file));
 }
 
 /// The index of a frame's pieces, which are named after it.

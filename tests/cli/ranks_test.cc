@@ -39,7 +39,7 @@ INSTANTIATE_TEST_SUITE_P(
         ProgramCase{"GradientFlow", "lasso_2d", {"Particles/Count=2000"}},
         ProgramCase{"ExitsFixedMesh",
                     "two_rooms",
-                    {no_particles, "Discretization/Cells=1", "Discretization/Degree=3"}},
+                    {no_particles, "Discretization/Cells=1", "Discretization/Degree=2"}},
         ProgramCase{"JumpingDiffusion",
                     "lasso_2d",
                     {no_particles, "Dynamics/Temperature=", "Tolerance=1e-4",

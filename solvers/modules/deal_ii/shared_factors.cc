@@ -48,6 +48,14 @@ public:
     matrix.FillComplete();
   }
 
+  MumpsFactors(const MumpsFactors &) = delete;
+  MumpsFactors &operator=(const MumpsFactors &) = delete;
+  ~MumpsFactors() override {
+    // Ending MUMPS takes all ranks, and an exception may be this one's alone.
+    if (std::uncaught_exceptions() > 0)
+      static_cast<void>(solver.release());
+  }
+
   bool factorize() {
     solver.reset(Amesos().Create("Amesos_Mumps", problem));
     Teuchos::ParameterList settings;
