@@ -5,7 +5,7 @@ namespace rhoflow {
 std::string_view paraview_script() {
   return R"python("""Shows the results in this folder in ParaView.
 
-    paraview --script=view.py              opens them, at the last time
+    paraview --state=view.py               opens them, at the last time
     pvpython view.py picture.png [TIME]    saves a picture
 """
 import re
@@ -91,13 +91,14 @@ def show_density(view):
                          0.6, 0.71, 0.21, 0.48, 0.8, 0.32, 0.07, 0.49, 1, 0.07, 0.05, 0.19]
     colours.AutomaticRescaleRangeMode = "Never"
     colours.RescaleTransferFunction(1e-4 * peak if is_mean_field else 0, peak)
+    if len(variables) == 2:
+        display.Ambient, display.Diffuse = 1, 0
     if len(variables) == 3:
         display.Opacity = 0.35
     elif is_mean_field:
         colours.MapControlPointsToLogSpace()
         colours.UseLogScale = 1
     else:
-        display.Ambient, display.Diffuse = 1, 0
         display.NonlinearSubdivisionLevel = 2
         colours.AutomaticRescaleRangeMode = "Clamp and update every timestep"
     display.SetScalarBarVisibility(view, True)

@@ -28,12 +28,13 @@ set palette defined (0 "#fffdf2", 1 "#fed98e", 2 "#f8765c", 3 "#b5367a", 4 "#511
 set border 3 linecolor "#444444"
 set tics nomirror out scale 0.6
 set grid linetype 1 linecolor "#e6e6e6"
-set key below horizontal Left reverse noenhanced samplen 2 height 0.6
+set key below horizontal Left reverse noenhanced samplen 2 height 1
 set title offset 0,-0.5
 set xlabel offset 0,0.7
 set ylabel offset 1,0
 set xtics offset 0,0.3
 set format cb "%.3g"
+set clip two
 )";
 
 /// Okabe and Ito's colours, which stay apart for colour-blind readers.
