@@ -1,6 +1,6 @@
 #include "solvers/io/sweep_tables.h"
 
-#include "solvers/formula/interval.h"
+
 #include "solvers/formula/parser.h"
 #include "solvers/io/result_plots.h"
 
@@ -48,12 +48,16 @@ std::optional<std::vector<double>> swept_numbers(const SweepRecord &sweep) {
   return numbers;
 }
 
-bool spans_decades(const Plot &plot, std::vector<double> Series::*axis, double ratio) {
-  Interval range = Interval::empty();
+/// The distinct values of a plot along one axis.
+std::set<double> values_along(const Plot &plot, std::vector<double> Series::*axis) {
+  std::set<double> values;
   for (const Series &series : plot.series)
-    for (const double value : series.*axis)
-      range.include(value);
-  return range.lower > 0 && range.upper > ratio * range.lower;
+    values.insert((series.*axis).begin(), (series.*axis).end());
+  return values;
+}
+
+bool spans_a_ratio(const std::set<double> &values, double ratio) {
+  return values.size() > 1 && *values.begin() > 0 && *values.rbegin() > ratio * *values.begin();
 }
 
 Plot sweep_plot(const SweepRecord &sweep, const std::string &quantity, const Plot::Axis &axis,
@@ -96,8 +100,10 @@ Plot sweep_plot(const SweepRecord &sweep, const std::string &quantity, const Plo
             {quantity}};
   for (const Curve &curve : std::span(curves).first(std::min<std::size_t>(curves.size(), 14)))
     add_comparisons(plot, curve.label, curve.x, curve.rows);
-  plot.x.is_logarithmic = spans_decades(plot, &Series::x, 30);
-  plot.y.is_logarithmic = spans_decades(plot, &Series::y, 100);
+  // Values that were chosen to grow by factors get a logarithmic axis.
+  const auto swept = values_along(plot, &Series::x);
+  plot.x.is_logarithmic = spans_a_ratio(swept, 10) && *std::next(swept.rbegin()) < 0.6 * *swept.rbegin();
+  plot.y.is_logarithmic = spans_a_ratio(values_along(plot, &Series::y), 100);
   return plot;
 }
 

@@ -18,15 +18,29 @@ public:
     const Stopwatch stopwatch;
     if (picker.takes(time) && task.keeps_densities)
       measurement.densities.push_back(DensitySample::of(time, view));
-    for (std::size_t run = 0; run < task.earlier.size(); ++run)
-      for (const DensitySample &sample : task.earlier[run].densities)
-        if (sample.time == time)
-          measurement.distances.push_back(
-              {run, time, distance_between(sample, view.at(sample.points))});
+    compare_with_earlier(time, view);
     measurement.seconds -= stopwatch.seconds();
   }
 
 private:
+  /// A density with much negative mass is itself unresolved, and nothing to measure against.
+  void compare_with_earlier(double time, const DensityView &view) {
+    constexpr double max_negative_mass = 1e-3;
+    std::vector<Measurement::Distance> distances;
+    double negative_mass = 0; // By the finest rule, which comes last.
+    for (std::size_t run = 0; run < task.earlier.size(); ++run)
+      for (const DensitySample &sample : task.earlier[run].densities)
+        if (sample.time == time) {
+          const auto values = view.at(sample.points);
+          distances.push_back({run, time, distance_between(sample, values)});
+          negative_mass = 0;
+          for (std::size_t i = 0; i < values.size(); ++i)
+            negative_mass -= sample.weights[i] * std::min(values[i], 0.0);
+        }
+    if (negative_mass <= max_negative_mass)
+      std::ranges::copy(distances, std::back_inserter(measurement.distances));
+  }
+
   const MeasurementTask &task;
   TimePicker picker;
   Measurement &measurement;
