@@ -193,7 +193,7 @@ BoxPlan Scout::plan(unsigned degree, double least_width) const {
     plan.demands.push_back(
         cells.empty() ? first_demand(plan.axes, d, box[d], degree, least_width > 0 ? 1.2 : 0.6)
                       : CellDemand{{box[d].lower, box[d].upper}, {1.0 * cells[d]}});
-  if (const auto *point = std::get_if<Point>(&model.problem.start); point && cells.empty())
+  if (const auto *point = std::get_if<Point>(&model.problem.start); point)
     plan.wishes.emplace_back(*point);
   if (const auto &probes = model.problem.observables.probes; probes.size() <= 4 && cells.empty())
     for (const Point &probe : probes)

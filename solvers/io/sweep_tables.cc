@@ -180,6 +180,11 @@ std::vector<Plot> sweep_plots(const SweepRecord &sweep) {
   std::vector<Plot> plots;
   for (const std::string &quantity : swept_quantities(sweep))
     plots.push_back(sweep_plot(sweep, quantity, axis, numbers.value_or(places)));
+  // A conserved mass is no news.
+  std::erase_if(plots, [](const Plot &plot) {
+    const auto values = values_along(plot, &Series::y);
+    return plot.y.label == "mass" && *values.rbegin() - *values.begin() < 1e-9;
+  });
   return plots;
 }
 

@@ -13,6 +13,9 @@ namespace {
 
 using Measured = ConvergencePlan::Measured;
 
+/// The share of the tolerance that the solvers allow to what is not refined.
+constexpr double tolerance_noise = 0.03;
+
 /// A sampler in up to three variables reports the exact law's averages, and its distance to it.
 std::optional<Measurement> exact_law_of(const Measurement &run) {
   Measurement law;
@@ -177,7 +180,7 @@ private:
             distance_between(sample, std::vector<double>(sample.values.size()))[norm];
         ErrorCurve curve{density_norm_names[norm], sample.time};
         curve.round_off = 1e-13 * size;
-        curve.uncertainty = plan.shares_error ? 0 : 0.03 * plan.tolerance * size;
+        curve.uncertainty = plan.shares_error ? 0 : tolerance_noise * plan.tolerance * size;
         curve.entries.resize(record.levels.size());
         for (const auto &[run, time, norms] : finer.distances)
           if (time == sample.time)
@@ -201,7 +204,7 @@ private:
         continue;
       const double scale = best.allowed ? *best.allowed / plan.tolerance : std::abs(best.value);
       ErrorCurve curve{best.quantity, best.time, best.value, 1e-13 * scale,
-                       plan.shares_error ? 0 : best.error};
+                       plan.shares_error ? 0 : std::max(best.error, tolerance_noise * plan.tolerance * scale)};
       for (const std::vector<Estimate> &seeds : levels->second) {
         ErrorCurve::Entry entry{0, 0, 0};
         for (const Estimate &one : seeds)
