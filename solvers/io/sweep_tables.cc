@@ -1,6 +1,5 @@
 #include "solvers/io/sweep_tables.h"
 
-
 #include "solvers/formula/parser.h"
 #include "solvers/io/result_plots.h"
 
@@ -102,7 +101,8 @@ Plot sweep_plot(const SweepRecord &sweep, const std::string &quantity, const Plo
     add_comparisons(plot, curve.label, curve.x, curve.rows);
   // Values that were chosen to grow by factors get a logarithmic axis.
   const auto swept = values_along(plot, &Series::x);
-  plot.x.is_logarithmic = spans_a_ratio(swept, 10) && *std::next(swept.rbegin()) < 0.6 * *swept.rbegin();
+  plot.x.is_logarithmic =
+      spans_a_ratio(swept, 10) && *std::next(swept.rbegin()) < 0.6 * *swept.rbegin();
   plot.y.is_logarithmic = spans_a_ratio(values_along(plot, &Series::y), 100);
   return plot;
 }

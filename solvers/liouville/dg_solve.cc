@@ -105,7 +105,8 @@ void advance(const DgDesign &design, const DgResolution &resolution, double max_
       continue;
     const bool is_noisy = model.problem.noise.temperature > 0;
     if (solution.densities.size() == trajectory.frames.size() &&
-        (is_noisy || !model.problem.discretization.cells.empty() || solution.negative_mass.back() <= max_pictured_negative_mass) &&
+        (is_noisy || !model.problem.discretization.cells.empty() ||
+         solution.negative_mass.back() <= max_pictured_negative_mass) &&
         (solution.densities.size() + 1.0) * space.mean_size() <=
             (is_noisy ? 10 : 1) * max_kept_values)
       solution.densities.emplace_back(flow.density().begin(), flow.density().end());

@@ -203,8 +203,9 @@ private:
       if (levels == found.end())
         continue;
       const double scale = best.allowed ? *best.allowed / plan.tolerance : std::abs(best.value);
-      ErrorCurve curve{best.quantity, best.time, best.value, 1e-13 * scale,
-                       plan.shares_error ? 0 : std::max(best.error, tolerance_noise * plan.tolerance * scale)};
+      ErrorCurve curve{
+          best.quantity, best.time, best.value, 1e-13 * scale,
+          plan.shares_error ? 0 : std::max(best.error, tolerance_noise * plan.tolerance * scale)};
       for (const std::vector<Estimate> &seeds : levels->second) {
         ErrorCurve::Entry entry{0, 0, 0};
         for (const Estimate &one : seeds)

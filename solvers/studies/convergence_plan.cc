@@ -314,8 +314,8 @@ private:
     values.forbid(keys::study_tolerance, "the tolerance is what is refined; list it in Values");
     const bool is_costly = is_training || dim == 3 || imported_cells;
     const double further = is_costly ? 0.1 : 0.01;
-    set_levels("tolerance", geometric(is_costly ? 1e-1 : 1e-2, 0.1, is_costly ? 3 : 6), setting(keys::tolerance),
-               setting(keys::tolerance, further));
+    set_levels("tolerance", geometric(is_costly ? 1e-1 : 1e-2, 0.1, is_costly ? 3 : 6),
+               setting(keys::tolerance), setting(keys::tolerance, further));
     plan.tolerance = further * plan.levels.back().value;
   }
 
