@@ -44,14 +44,14 @@ target_link_libraries(rhoflow PUBLIC
   ${OPENBLAS_LIBRARY} ${CSV_LIBRARY} ${CMAKE_DL_LIBS}
   Boost::iostreams cereal::cereal fmt::fmt TBB::tbb Eigen3::Eigen nlohmann_json::nlohmann_json
   VTK::CommonCore VTK::CommonDataModel VTK::CommonMisc VTK::IOCore VTK::IOXML)
-# A program finds the modules through its run path. That of ours changes when it is installed.
+# A program finds the modules through its run path. Ours has one that holds wherever it is installed.
 set(is_other_program $<NOT:$<STREQUAL:$<TARGET_PROPERTY:NAME>,rhoflow_program>>)
 target_link_options(rhoflow INTERFACE
   "$<BUILD_INTERFACE:$<${is_other_program}:LINKER:-rpath,${PROJECT_BINARY_DIR}/modules>>")
 
 file(GLOB program_sources CONFIGURE_DEPENDS solvers/cli/*.cc)
 add_executable(rhoflow_program ${program_sources})
-set_target_properties(rhoflow_program PROPERTIES OUTPUT_NAME rhoflow BUILD_RPATH ${PROJECT_BINARY_DIR}/modules)
+set_target_properties(rhoflow_program PROPERTIES OUTPUT_NAME rhoflow)
 target_link_libraries(rhoflow_program PRIVATE rhoflow Boost::program_options)
 add_dependencies(rhoflow_program modules)
 

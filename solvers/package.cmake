@@ -12,7 +12,8 @@ target_include_directories(rhoflow INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_L
 target_compile_features(rhoflow INTERFACE cxx_std_17)
 
 file(RELATIVE_PATH modules_from_program ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/rhoflow)
-set_target_properties(rhoflow_program PROPERTIES INSTALL_RPATH $ORIGIN/${modules_from_program})
+set_target_properties(rhoflow_program PROPERTIES BUILD_WITH_INSTALL_RPATH ON
+                      INSTALL_RPATH "$ORIGIN/modules;$ORIGIN/${modules_from_program}")
 
 install(TARGETS rhoflow_program COMPONENT program)
 install(TARGETS rhoflow_deal_ii rhoflow_gmsh DESTINATION ${module_folder} COMPONENT program)

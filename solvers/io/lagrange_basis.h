@@ -9,19 +9,31 @@ struct LagrangeBasis {
   /// `places` lie in [0, 1].
   LagrangeBasis(unsigned degree, std::span<const double> places)
       : values{static_cast<unsigned>(places.size()), degree + 1, {}}, slopes(values) {
-    for (const double x : places)
-      for (unsigned i = 0; i <= degree; ++i) {
-        double value = 1;
-        double slope = 0;
-        for (unsigned j = 0; j <= degree; ++j)
-          if (j != i) {
-            const double factor = (x * degree - j) / (1.0 * i - j);
-            slope = slope * factor + value * degree / (1.0 * i - j);
-            value *= factor;
-          }
-        values.entries.push_back(value);
-        slopes.entries.push_back(slope);
+    const unsigned n = degree + 1;
+    // The product over all other points is one over those before times one over those after.
+    struct Product {
+      double value = 1;
+      double slope = 0;
+      Product times(double gap) const { return {value * gap, slope * gap + value}; }
+    };
+    std::vector<Product> before(n + 1);
+    std::vector<Product> after(n + 1);
+    std::vector<double> scales(n, 1.0);
+    for (unsigned i = 0; i < n; ++i)
+      for (unsigned j = 0; j < n; ++j)
+        scales[i] /= j == i ? 1 : 1.0 * i - j;
+    for (const double x : places) {
+      for (unsigned i = 0; i < n; ++i) {
+        before[i + 1] = before[i].times(x * degree - i);
+        after[i + 1] = after[i].times(x * degree - (degree - i));
       }
+      for (unsigned i = 0; i < n; ++i) {
+        const Product &a = before[i];
+        const Product &b = after[degree - i];
+        values.entries.push_back(scales[i] * a.value * b.value);
+        slopes.entries.push_back(scales[i] * degree * (a.slope * b.value + a.value * b.slope));
+      }
+    }
   }
 
   conforming::LineMatrix values;

@@ -69,7 +69,7 @@ Plot sweep_plot(const SweepRecord &sweep, const std::string &quantity, const Plo
   std::vector<Curve> curves;
   std::vector<std::size_t> order(x.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](std::size_t i) { return x[i]; });
+  std::ranges::sort(order, {}, [&](std::size_t i) { return std::pair(x[i], i); });
   // Where the lists were taken together, no first value comes twice, and one curve holds all runs.
   const bool has_families =
       std::ranges::count(sweep.runs, sweep.runs[0].values[0],

@@ -56,7 +56,7 @@ public:
     run_level(plan.levels.front());
     continue_below_stable_step();
     for (const ConvergencePlan::Level &level : std::span(plan.levels).subspan(1)) {
-      if (has_run_long()) {
+      if (next_would_be_slow()) {
         recorder.note(
             "The finer levels would take long; list them in Convergence/Values to run them.");
         break;
@@ -107,11 +107,13 @@ private:
                     record.levels[0].value));
   }
 
-  /// The next level and its finer run would each take several times as long as the last.
-  bool has_run_long() const {
-    return !plan.has_given_values && record.levels.size() >= 3 &&
-           Team::current().max(record.levels.back().seconds * plan.n_seeds) >
-               (record.is_statistical ? 5 : 1.5);
+  /// Its finer run would take several times as long again.
+  bool next_would_be_slow() const {
+    if (plan.has_given_values || record.levels.size() < 3)
+      return false;
+    const double last = record.levels.back().seconds;
+    const double next = last * std::clamp(last / record.levels.end()[-2].seconds, 2.0, 8.0);
+    return Team::current().max(next * plan.n_seeds) > (record.is_statistical ? 12 : 4);
   }
 
   /// A level counts only if all its seeds give results.

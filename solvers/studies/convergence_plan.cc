@@ -220,8 +220,8 @@ private:
           std::max(imported_cells.value_or(2), fixed.cells.empty() ? 0.0 : fixed.cells[0]),
           imported_cells || dim < 3 ? 2 : 1.5, dim == 1 ? 5 : 3));
     // The finest mesh has about this many nodes along each axis, which takes a second or two.
-    const double n_nodes = std::array{3000, is_training ? 200 : 150, 36}[dim - 1] /
-                           (depends_on_time ? std::array{4, 2, 2}[dim - 1] : 1.0);
+    const double n_nodes =
+        std::array{3000, 150, 36}[dim - 1] / (depends_on_time ? std::array{4, 2, 2}[dim - 1] : 1.0);
     const double finest = std::max(n_nodes / degree, std::array{128.0, 24.0, 8.0}[dim - 1]);
     if (dim == 1)
       return geometric(std::exp2(std::round(std::log2(finest / 32))), 2, 6);
