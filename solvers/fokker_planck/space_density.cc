@@ -40,8 +40,8 @@ std::vector<double> SpaceDensity::at(const Columns &points) const {
   std::vector<Box> hulls(space.n_cells());
   for (std::size_t c = 0; c < hulls.size(); ++c) {
     hulls[c] = hull_of_run(space.points, c * space.n_local, space.n_local);
-    // A curved side bulges past its points.
-    const double margin = space.is_affine(c) ? 1e-9 : 0.2;
+    // The points lie a little inside their cell, and a curved side bulges past them.
+    const double margin = space.is_affine(c) ? 1e-2 : 0.2;
     for (Interval &side : hulls[c])
       side = {side.at(-margin), side.at(1 + margin)};
   }

@@ -100,6 +100,18 @@ TEST_F(Converge, TheMeanFieldSchemeHasItsOrdersInSpaceAndTime) {
   EXPECT_NEAR(overall_order("time_step", "density_L2", "0.5"), 4, 0.4);
 }
 
+TEST_F(Converge, TheVariationalSchemesHaveOrderOne) {
+  const std::string file = "parameters/double_well.prm";
+  ASSERT_EQ(study(file, {"Discretization/Scheme=interface control", "Output times=2"}).status, 0);
+  EXPECT_NEAR(overall_order("control_penalty", "density_L2", "2"), 1, 0.05);
+  // These meshes are nested, so Gauss points of one lie on the vertices of the other.
+  ASSERT_EQ(study(file, {"Discretization/Scheme=jko", "Output times=0.5", "Tolerance=1e-5",
+                         "Convergence/Values=1/32, 1/128"})
+                .status,
+            0);
+  EXPECT_NEAR(overall_order("time_step", "density_max", "0.5"), 1, 0.1);
+}
+
 TEST_F(Converge, MonteCarloErrorsHaveOrderOneHalf) {
   // The root mean square over n seeds is off by about 1 / sqrt(2 n).
   ASSERT_EQ(study("parameters/sine_bumps_early.prm",
