@@ -153,12 +153,15 @@ MappedPoint Mesh::map(const Cell &cell, const Vec &reference) const {
 std::optional<Vec> Mesh::locate(const Cell &cell, const Vec &point) const {
   Vec reference;
   std::fill_n(reference.begin(), dim, 0.5);
+  // A small cell near the origin still has the round-off of its whole patch.
+  const auto &corners = patches[cell.patch].corners;
+  const double reach = std::max({norm(point), norm(corners[0]), norm(corners[(1U << dim) - 1])});
   for (int iteration = 0; iteration < 40; ++iteration) {
     const auto [position, tangents] = map(cell, reference);
     double diameter = 0;
     for (unsigned d = 0; d < dim; ++d)
       diameter += norm(tangents[d]);
-    if (norm(point - position) <= fuzz * (norm(point) + diameter))
+    if (norm(point - position) <= fuzz * (reach + diameter))
       return reference;
     if (tangents.determinant() == 0)
       break;
