@@ -142,9 +142,11 @@ std::vector<ReportTable> convergence_tables(const ConvergenceRecord &record) {
 
 std::string convergence_latex(const std::vector<ReportTable> &tables) {
   std::string text = fmt::format("% {}.\n% {}\n", tables[0].title, tables[0].caption);
+  // Small enough for the text width of the class article.
+  text += "\\begin{center}\n\\footnotesize\\setlength{\\tabcolsep}{2.5pt}\n";
   for (const ReportTable &table : tables)
     text += (&table == tables.data() ? "" : "\n\\medskip\n") + latex_tabular(table.cells);
-  return text;
+  return text + "\\end{center}\n";
 }
 
 std::vector<Plot> convergence_plots(const ConvergenceRecord &record) {
