@@ -4,7 +4,7 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
 list(FILTER support_sources EXCLUDE REGEX plain_advection)
 add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC rhoflow with_deal_ii)
-add_dependencies(test_support modules)
+add_dependencies(test_support modules rhoflow_program)
 set_source_files_properties(support/files.cc PROPERTIES COMPILE_DEFINITIONS
   "RHOFLOW_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";RHOFLOW_PROGRAM=\"${PROJECT_BINARY_DIR}/rhoflow\"")
 
@@ -19,7 +19,7 @@ foreach(folder IN LISTS folders)
   target_link_libraries(test_${folder} PRIVATE test_support GTest::gtest_main)
   add_test(NAME ${folder} COMMAND test_${folder})
 endforeach()
-add_dependencies(test_cli rhoflow_program)
+
 
 file(GLOB benchmark_sources CONFIGURE_DEPENDS benchmarks/*.cc)
 foreach(source IN LISTS benchmark_sources)

@@ -51,7 +51,7 @@ Comparison compare(const Solution &reported, const Solution &other, double safet
                              ? 1e-15 * reading.time / level.model.problem.period.value_or(infinity)
                              : 0;
     const double share = is_conserved
-                             ? (std::abs(reading.value - 1) + 1e-15) / aim.value
+                             ? (std::abs(reading.value - 1) + 1e-15) / aim.value + (shared > 1 ? shared : 0)
                              : std::max(difference(k), by_chance * worst_at[reading.time]) +
                                    shared + phase / aim.value;
     comparison.results.estimates.push_back({reading.quantity, reading.time, reading.value,
@@ -84,6 +84,8 @@ public:
   Refined run() {
     SolutionPointer coarse = adapted_solution();
     while (!coarse->stall) {
+      if (is_at_limit && coarse->assessment.total_leak() * tolerance > 0.1 && !best.has_estimates)
+        return give_up(coarse, "mass escapes from every box within the solver's limits, as in a blow-up");
       const SolutionPointer fine = solve(degree + degree_step, 0.1 * accuracy);
       if (fine->stall)
         return give_up(fine, *fine->stall);

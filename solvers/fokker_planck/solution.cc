@@ -99,6 +99,8 @@ private:
       probes.push_back(locate(*generator.space, {point, 1})[0]);
     solution.assessment.add_density(generator, u,
                                     {depth(generator, u, slow_time), 1, probes, true});
+    if (solution.assessment.total_leak() * std::max(model.problem.tolerance.value, least_tolerance) < 0.1)
+      solution.contained_until = time;
   }
 
   /// Sets the masses at time 0. False if the start lies so high above the wells that errors in
@@ -323,7 +325,7 @@ Solution::Solution(std::unique_ptr<Level> any_level, const Task &task, Journal *
                     *space.team);
   const auto with_results = [&](const auto &use) {
     return use(form, mode_form, readings, snapshots, modes, assessment, worst_mass_defect,
-               limit_leak, stall, level->budget);
+               limit_leak, contained_until, stall, level->budget);
   };
   if (with_results([&](auto &...results) { return bookmark.recall(results...); }))
     return;

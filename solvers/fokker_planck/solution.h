@@ -46,6 +46,8 @@ struct Solution {
   double worst_mass_defect = 0;
   /// The part of the assessment's leak that the limit of long times causes.
   double limit_leak = 0;
+  /// The last output time up to which the box held nearly all the mass.
+  double contained_until = -1;
   std::optional<std::string> stall;
 };
 

@@ -90,7 +90,8 @@ Results solve_part(FokkerPlanckProblem problem, Checks &checks, Observer &observ
   if (!refined.has_estimates) {
     // The times before the stall may still be within reach.
     const std::size_t n_asked = problem.output_times.size() + n_eigenvalues;
-    const double reached = solution.readings.empty() ? -1 : solution.readings.back().time;
+    const double last_read = solution.readings.empty() ? -1 : solution.readings.back().time;
+    const double reached = solution.stall ? last_read : std::max(solution.contained_until, 0.0);
     std::erase_if(problem.output_times, [&](double time) { return time > reached; });
     problem.n_eigenvalues = 0;
     const bool is_fewer = !problem.output_times.empty() && problem.output_times.size() < n_asked;

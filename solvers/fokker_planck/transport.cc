@@ -14,10 +14,10 @@
 namespace rhoflow::conforming {
 namespace {
 
-constexpr double work_limit = 1.5e10;
+constexpr double transport_work_limit = 1.5e10;
 
 /// A part of a cell of the start's mesh, with its share of each integral.
-struct Piece {
+struct Parcel {
   std::size_t cell = 0;
   CellPart part{Interval{0, 1}, Interval{0, 1}, Interval{0, 1}};
   std::vector<double> sums = {};
@@ -44,7 +44,7 @@ bool has_continuous_drift(const FokkerPlanckProblem &problem) {
 class Transport {
 public:
   Transport(const Model &model, double accuracy)
-      : model(model), problem(model.problem), start(model), accuracy(accuracy), budget(work_limit),
+      : model(model), problem(model.problem), start(model), accuracy(accuracy), budget(transport_work_limit),
         tracer(model, length_scale(), 0.1 * accuracy, budget),
         rule(lobatto_basis(model.dim == 1 ? 10 : 7)) {
     for (const double time : problem.output_times) {
@@ -92,8 +92,8 @@ public:
   }
 
   bool has_densities() const {
-    return mesh && std::ranges::none_of(pieces, [](const Piece &piece) {
-             return std::ranges::any_of(piece.lines, &FlowLine::is_caught);
+    return mesh && std::ranges::none_of(parcels, [](const Parcel &parcel) {
+             return std::ranges::any_of(parcel.lines, &FlowLine::is_caught);
            });
   }
 
@@ -102,12 +102,12 @@ public:
     PointCloud cloud{Columns(model.dim)};
     std::vector<double> masses;
     const double total = start_mass();
-    for (const Piece &piece : pieces)
-      for (std::size_t i = 0; i < piece.lines.size(); ++i)
-        if (index < piece.lines[i].positions.size()) {
-          masses.push_back(piece.masses[i] / total);
+    for (const Parcel &parcel : parcels)
+      for (std::size_t i = 0; i < parcel.lines.size(); ++i)
+        if (index < parcel.lines[i].positions.size()) {
+          masses.push_back(parcel.masses[i] / total);
           for (unsigned d = 0; d < model.dim; ++d)
-            cloud.points[d].push_back(piece.lines[i].positions[index][d]);
+            cloud.points[d].push_back(parcel.lines[i].positions[index][d]);
         }
     return {problem.output_times[index], std::move(cloud), {{"mass", {std::move(masses)}}}};
   }
@@ -130,7 +130,7 @@ private:
   std::vector<Quantity> quantities{{"", 0, [](const FlowLine &) { return 1.0; }}};
   std::optional<Mesh> mesh; ///< None for a point.
   Sampler density{{start_formula(problem)}, keys::initial_formula};
-  std::vector<Piece> pieces;
+  std::vector<Parcel> parcels;
 
   double length_scale() const {
     double length = norm(start.centre());
@@ -176,67 +176,67 @@ private:
       mesh = FittedMesh(model.has_diffusion ? model.all_formulas() : std::vector{*formula}, plan)
                  .mesh();
     }
-    std::vector<Piece> first(mesh ? mesh->cells.size() : 1);
+    std::vector<Parcel> first(mesh ? mesh->cells.size() : 1);
     for (std::size_t c = 0; c < first.size(); ++c)
       first[c].cell = c;
-    pieces = integrated(std::move(first));
+    parcels = integrated(std::move(first));
   }
 
-  /// Appends the piece's points, and returns the start's density at each, per reference volume.
-  std::vector<double> place_points(const Piece &piece, Columns &points) const {
+  /// Appends the parcel's points, and returns the start's density at each, per reference volume.
+  std::vector<double> place_points(const Parcel &parcel, Columns &points) const {
     if (!mesh) {
       for (unsigned d = 0; d < model.dim; ++d)
         points[d].push_back(start.centre()[d]);
       return {1};
     }
-    const MappedLattice lattice(*mesh, mesh->cells[piece.cell],
-                                rule_on_part(rule, piece.part, model.dim));
+    const MappedLattice lattice(*mesh, mesh->cells[parcel.cell],
+                                rule_on_part(rule, parcel.part, model.dim));
     for (unsigned d = 0; d < model.dim; ++d)
       points[d].insert(points[d].end(), lattice.points[d].begin(), lattice.points[d].end());
-    return times_volume(density(lattice.points, 0)[0], lattice, piece.part);
+    return times_volume(density(lattice.points, 0)[0], lattice, parcel.part);
   }
 
-  std::vector<Piece> integrated(std::vector<Piece> fresh) {
+  std::vector<Parcel> integrated(std::vector<Parcel> fresh) {
     Columns points(model.dim);
-    for (Piece &piece : fresh)
-      piece.masses = place_points(piece, points);
+    for (Parcel &parcel : fresh)
+      parcel.masses = place_points(parcel, points);
     auto lines = tracer.trace(points, 0, problem.output_times);
     budget.spend(100.0 * lines.size() * quantities.size());
-    for (auto next = std::make_move_iterator(lines.begin()); Piece & piece : fresh) {
-      piece.lines.assign(next, next + piece.masses.size());
-      next += piece.masses.size();
-      sum_up(piece);
+    for (auto next = std::make_move_iterator(lines.begin()); Parcel & parcel : fresh) {
+      parcel.lines.assign(next, next + parcel.masses.size());
+      next += parcel.masses.size();
+      sum_up(parcel);
     }
     return fresh;
   }
 
-  void sum_up(Piece &piece) const {
-    const std::vector<double> densities = piece.masses;
+  void sum_up(Parcel &parcel) const {
+    const std::vector<double> densities = parcel.masses;
     for (std::size_t i = 0; i < densities.size(); ++i) {
       for (unsigned d = 0; d < model.dim && mesh; ++d)
-        piece.masses[i] *= rule.weights[lattice_place(i, rule.size())[d]];
-      if (const auto wall = piece.lines[i].wall; wall && !model.exit_of(*wall) && densities[i] > 0)
+        parcel.masses[i] *= rule.weights[lattice_place(i, rule.size())[d]];
+      if (const auto wall = parcel.lines[i].wall; wall && !model.exit_of(*wall) && densities[i] > 0)
         throw InputError(keys::absorbing,
                          "the flow runs into a reflecting wall, and there is no diffusion to turn "
                          "it back; make the wall absorbing or periodic, or remove it");
     }
     for (const Quantity &quantity : quantities) {
       std::vector<double> integrand(densities.size());
-      double &sum = piece.sums.emplace_back();
-      double &size = piece.sizes.emplace_back();
+      double &sum = parcel.sums.emplace_back();
+      double &size = parcel.sizes.emplace_back();
       for (std::size_t i = 0; i < densities.size(); ++i) {
-        const double value = densities[i] > 0 ? quantity.of(piece.lines[i]) : 0;
+        const double value = densities[i] > 0 ? quantity.of(parcel.lines[i]) : 0;
         integrand[i] = densities[i] * value;
-        sum += piece.masses[i] * value;
-        size += piece.masses[i] * std::abs(value);
+        sum += parcel.masses[i] * value;
+        size += parcel.masses[i] * std::abs(value);
       }
-      piece.errors.push_back(mesh ? quadrature_errors(rule, integrand, model.dim) : Vec());
+      parcel.errors.push_back(mesh ? quadrature_errors(rule, integrand, model.dim) : Vec());
     }
   }
 
   double start_mass() const {
-    return std::transform_reduce(pieces.begin(), pieces.end(), 0.0, std::plus(),
-                                 [](const Piece &piece) { return piece.sums[0]; });
+    return std::transform_reduce(parcels.begin(), parcels.end(), 0.0, std::plus(),
+                                 [](const Parcel &parcel) { return parcel.sums[0]; });
   }
 
   std::vector<Estimate> estimates() const {
@@ -245,10 +245,10 @@ private:
     for (std::size_t k = 1; k < quantities.size(); ++k) {
       Estimate &estimate = found.emplace_back(Estimate{quantities[k].name, quantities[k].time});
       double size = 0;
-      for (const Piece &piece : pieces) {
-        estimate.value += piece.sums[k];
-        estimate.error += norm(piece.errors[k]) / total;
-        size += piece.sizes[k] / total;
+      for (const Parcel &parcel : parcels) {
+        estimate.value += parcel.sums[k];
+        estimate.error += norm(parcel.errors[k]) / total;
+        size += parcel.sizes[k] / total;
       }
       estimate.value /= total;
       if (estimate.quantity == "free_energy")
@@ -263,33 +263,33 @@ private:
     return found;
   }
 
-  /// Halves the pieces that have more than their share of the error. False if none needs it.
+  /// Halves the parcels that have more than their share of the error. False if none needs it.
   bool refine(const std::vector<Estimate> &found) {
     const double share = 3 * accuracy / problem.tolerance.value;
     if (std::ranges::all_of(
             found, [&](const Estimate &one) { return !(one.error > share * *one.allowed); }))
       return false;
-    const double mass_per_piece = start_mass() / pieces.size();
-    std::vector<Piece> halves;
-    std::vector<bool> is_split(pieces.size());
-    for (std::size_t p = 0; p < pieces.size(); ++p) {
+    const double mass_per_parcel = start_mass() / parcels.size();
+    std::vector<Parcel> halves;
+    std::vector<bool> is_split(parcels.size());
+    for (std::size_t p = 0; p < parcels.size(); ++p) {
       std::pair<double, unsigned> worst{0, 0};
       for (std::size_t k = 0; k < found.size(); ++k)
         for (unsigned d = 0; d < model.dim && found[k].error > share * *found[k].allowed; ++d)
-          worst = std::max(worst, {pieces[p].errors[k + 1][d] / (share * *found[k].allowed), d});
-      is_split[p] = worst.first > 0.5 * mass_per_piece;
+          worst = std::max(worst, {parcels[p].errors[k + 1][d] / (share * *found[k].allowed), d});
+      is_split[p] = worst.first > 0.5 * mass_per_parcel;
       if (is_split[p])
-        for (const CellPart &half : halves_of(pieces[p].part, worst.second))
-          halves.push_back({pieces[p].cell, half});
+        for (const CellPart &half : halves_of(parcels[p].part, worst.second))
+          halves.push_back({parcels[p].cell, half});
     }
-    if (pieces.size() * integer_power(rule.size(), model.dim) * (3 + problem.output_times.size()) >
+    if (parcels.size() * integer_power(rule.size(), model.dim) * (3 + problem.output_times.size()) >
         1e7)
       throw Stalled("more paths of the flow would pass the solver's limit on memory");
     halves = integrated(std::move(halves));
-    for (std::size_t p = 0; p < pieces.size(); ++p)
+    for (std::size_t p = 0; p < parcels.size(); ++p)
       if (!is_split[p])
-        halves.push_back(std::move(pieces[p]));
-    pieces = std::move(halves);
+        halves.push_back(std::move(parcels[p]));
+    parcels = std::move(halves);
     return true;
   }
 
@@ -309,7 +309,7 @@ private:
   }
 
   void add_densities(Results &results) {
-    budget = Budget(work_limit);
+    budget = Budget(transport_work_limit);
     const double peak = start.peak() / start_mass();
     for (const double time : problem.output_times) {
       if (time == infinity)

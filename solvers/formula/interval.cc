@@ -37,11 +37,11 @@ Interval reciprocal(Interval a) {
   return {a.upper == 0 ? -infinity : 1 / a.upper, a.lower == 0 ? infinity : 1 / a.lower};
 }
 
-Interval power(Interval base, Interval exponent) {
+Interval raised(Interval base, Interval exponent) {
   const double n = exponent.lower;
   if (exponent.width() == 0 && n == std::floor(n)) {
     if (n < 0)
-      return reciprocal(power(base, {-n, -n}));
+      return reciprocal(raised(base, {-n, -n}));
     base = std::fmod(n, 2) == 0 ? magnitude(base) : base;
     return hull({std::pow(base.lower, n), std::pow(base.upper, n)});
   }
@@ -109,7 +109,7 @@ Interval binary_bounds(Operation operation, Interval a, Interval b) {
   case Operation::divide:
     return product(a, reciprocal(b));
   case Operation::power:
-    return power(a, b);
+    return raised(a, b);
   case Operation::mod:
     return remainder(a, b);
   case Operation::atan2:

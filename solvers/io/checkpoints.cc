@@ -65,7 +65,7 @@ Journal::Entries Checkpoints::read(std::string_view ending) {
   if (!fs::exists(path))
     return {};
   auto checkpoint = read_checkpoint(path);
-  if (checkpoint && checkpoint->problem == settings.parameters + settings.data_stamp)
+  if (checkpoint && checkpoint->problem == settings.identity)
     return std::move(checkpoint->entries);
   remarks.push_back(fmt::format(
       "{} is passed over: {}.", path.string(),
@@ -88,7 +88,7 @@ void Checkpoints::write() {
     fs::create_directory(parameters.parent_path(), ignored);
     write_text_file(part, settings.parameters);
     fs::rename(part, parameters);
-    write_checkpoint(part, {settings.parameters + settings.data_stamp, std::move(*entries)});
+    write_checkpoint(part, {settings.identity, std::move(*entries)});
   } catch (const std::runtime_error &) {
     fs::remove(part, ignored);
     throw;

@@ -13,7 +13,7 @@ public:
   struct Settings {
     std::filesystem::path run_folder;
     std::string parameters; ///< The text of the run's parameter file.
-    std::string data_stamp; ///< Changes when one of its data files does.
+    std::string identity; ///< Of the problem, with its data files.
     double interval;        ///< In seconds.
     bool resumes;
   };

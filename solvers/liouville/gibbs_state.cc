@@ -12,7 +12,7 @@
 namespace rhoflow {
 namespace {
 
-constexpr double max_table_entries = 4e7;
+constexpr double max_gibbs_entries = 4e7;
 
 /// Given y, c is normal with mean -U / lambda and variance sigma / lambda, so only y needs a rule.
 /// The residual r minimises the convex function |r|^2 / 2 + r . target + sigma log Z(r).
@@ -212,7 +212,7 @@ void solve_gibbs_state(const MeanFieldModel &model, Results &results, Observer &
   double n_modes = 1;
   for (Index n_cells = 6, n_widenings = 0;
        n_widenings < 12 &&
-       std::pow(8 * n_cells, box.size()) * (n_modes + 10) < max_table_entries;) {
+       std::pow(8 * n_cells, box.size()) * (n_modes + 10) < max_gibbs_entries;) {
     const double accuracy =
         std::max(1e-13, problem.tolerance.value / (values.size() % 2 == 0 ? 30 : 4));
     const auto modes =

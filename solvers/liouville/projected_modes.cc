@@ -6,8 +6,8 @@
 namespace rhoflow {
 namespace {
 
-constexpr Index max_rank = 256;
-constexpr Index max_rule_size = 1 << 14;
+constexpr Index max_projected_rank = 256;
+constexpr Index max_projected_rule_size = 1 << 14;
 
 /// Merges nearby inputs into their centroids, until the mean squared distance that they are moved
 /// is `accuracy` of their variance.
@@ -40,7 +40,7 @@ InputRule binned(const InputRule &rule, double accuracy) {
   std::priority_queue<Bin> bins;
   bins.push(bin_of(order));
   double moved = bins.top().scatter.sum();
-  while (moved > accuracy && std::ssize(bins) < max_rule_size) {
+  while (moved > accuracy && std::ssize(bins) < max_projected_rule_size) {
     const Bin widest = bins.top();
     Index axis = 0;
     widest.scatter.maxCoeff(&axis);
@@ -91,9 +91,9 @@ void extend(Matrix &basis, Vector column) {
 Modes projected_modes(const MeanFieldModel &model, const Matrix &y, double accuracy) {
   // Units stick to the kinks of a coarse rule. With one input, a fine one costs little.
   const double rule_accuracy = model.problem.inputs.size() == 1 ? accuracy / 64 : accuracy;
-  InputRule rule = model.input_rule(y, rule_accuracy, max_rule_size);
+  InputRule rule = model.input_rule(y, rule_accuracy, max_projected_rule_size);
   const double target_square = rule.weights.dot(rule.targets.cwiseAbs2());
-  if (!model.input_density && rule.weights.size() > max_rank)
+  if (!model.input_density && rule.weights.size() > max_projected_rank)
     rule = binned(rule, rule_accuracy / 8);
 
   const Vector roots = rule.weights.cwiseSqrt();
@@ -107,7 +107,7 @@ Modes projected_modes(const MeanFieldModel &model, const Matrix &y, double accur
     constexpr Index block = 12;
     Matrix rest =
         roots.asDiagonal() *
-        finite_or_zero(model.unit.values(y.topRows(3 * max_rank), rule.inputs)).transpose();
+        finite_or_zero(model.unit.values(y.topRows(3 * max_projected_rank), rule.inputs)).transpose();
     const double whole = rest.squaredNorm();
     extend(basis, target);
     for (Index n_removed = 0, round = 0; round == 0 || n_removed < basis.cols(); ++round) {
@@ -115,10 +115,10 @@ Modes projected_modes(const MeanFieldModel &model, const Matrix &y, double accur
       rest -= fresh * (fresh.transpose() * rest).eval();
       n_removed = basis.cols();
       missed = rest.squaredNorm() / whole;
-      if (missed <= accuracy / 8 || n_removed >= max_rank)
+      if (missed <= accuracy / 8 || n_removed >= max_projected_rank)
         break;
       const Matrix leading =
-          rest * (rest.transpose() * rest.middleCols(round * block % (3 * max_rank), block)).eval();
+          rest * (rest.transpose() * rest.middleCols(round * block % (3 * max_projected_rank), block)).eval();
       for (const auto &column : leading.colwise())
         extend(basis, column);
     }

@@ -24,6 +24,7 @@ file(GLOB deal_ii_sources CONFIGURE_DEPENDS deal_ii/*.cc)
 add_library(rhoflow_deal_ii MODULE ${deal_ii_sources})
 target_compile_options(rhoflow_deal_ii PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(rhoflow_deal_ii PRIVATE with_deal_ii)
+compile_by_folder(rhoflow_deal_ii)
 
 find_library(GMSH_LIBRARY gmsh REQUIRED)
 add_library(rhoflow_gmsh MODULE gmsh/reader.cc)

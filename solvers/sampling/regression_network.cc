@@ -11,7 +11,7 @@ namespace {
 
 /// This many rows go forward and back through all layers while they are in the cache.
 constexpr std::size_t panel_rows = 64;
-constexpr std::size_t max_tasks = 32;
+constexpr std::size_t max_row_groups = 32;
 
 products::Strided dense_rows(const Examples::Block &block, std::size_t first, std::size_t n) {
   const std::size_t n_columns = block.n_dense_columns;
@@ -46,7 +46,7 @@ RegressionNetwork::RegressionNetwork(const NetworkShape &shape) : shape(shape) {
     n_dense_columns = std::max(n_dense_columns, block.n_dense_columns);
   task_gradient_size = layers[0].first + (n_dense_columns + 1) * layers[0].width;
   constexpr std::size_t max_task_numbers = 1 << 24;
-  tasks.resize(std::min({max_tasks, std::max(training.blocks.size(), test.blocks.size()),
+  tasks.resize(std::min({max_row_groups, std::max(training.blocks.size(), test.blocks.size()),
                          1 + max_task_numbers / task_gradient_size}));
   for (Task &task : tasks) {
     for (const Packed &layer : layers)

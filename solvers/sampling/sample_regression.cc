@@ -12,7 +12,7 @@ namespace {
 
 /// The posterior's prediction is averaged over at most this many samples of each chain.
 constexpr std::uint64_t max_predictions = 2000;
-constexpr std::size_t min_batches = 8;
+constexpr std::size_t min_prediction_batches = 8;
 
 /// Steps 0, 1, 2, 5, 10, ... and then twenty even stretches.
 std::vector<std::uint64_t> reported_steps(std::uint64_t n_steps) {
@@ -149,7 +149,7 @@ private:
     const std::vector<double> predictions = network.predict(chains.position.data(), watched);
     record.watched_loss.add(std::array{mean_squared_error(predictions, watched)});
     if (test.n_rows() > 0) {
-      const std::size_t n_batches = std::min(n_chunks(min_batches, records.size()), n_predictions);
+      const std::size_t n_batches = std::min(n_chunks(min_prediction_batches, records.size()), n_predictions);
       record.batches.resize(n_batches);
       record.batches[n_before * n_batches / n_kept].add(predictions, 1);
     }

@@ -14,11 +14,8 @@ namespace rhoflow {
 /// A short name for one run of a study, which no run of another problem has.
 inline std::string run_name(const ParameterFile &file) {
   boost::crc_optimal<64, 0x42F0E1EBA9EA3693> checksum;
-  for (const Key &key : keys::all())
-    if (file.has(key)) {
-      const std::string line = assignment(key, file.recorded_text(key)) + '\n';
-      checksum.process_bytes(line.data(), line.size());
-    }
+  const std::string identity = identity_of(file);
+  checksum.process_bytes(identity.data(), identity.size());
   return "run " + std::to_string(checksum.checksum());
 }
 

@@ -3,6 +3,8 @@
 #include "solvers/io/parameter_file.h"
 #include "solvers/problem/observer.h"
 
+#include <numeric>
+
 namespace rhoflow {
 
 /// Each is "Section/Key=value".
@@ -10,6 +12,16 @@ using Assignments = std::vector<std::string>;
 
 inline std::string assignment(const Key &key, std::string_view value) {
   return std::string(key.path).append("=").append(value);
+}
+
+/// The keys that differ from their defaults, which a later release with more keys finds the same.
+inline std::string identity_of(const ParameterFile &file) {
+  Assignments lines;
+  for (const Key &key : keys::all())
+    if (const std::string text = file.recorded_text(key); text != key.default_value)
+      lines.push_back(assignment(key, text) + '\n');
+  std::ranges::sort(lines);
+  return std::accumulate(lines.begin(), lines.end(), std::string());
 }
 
 inline ParameterFile with(ParameterFile file, const Assignments &assignments) {

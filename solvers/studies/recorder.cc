@@ -4,6 +4,7 @@
 #include "solvers/io/text.h"
 #include "solvers/numerics/parallel.h"
 #include "solvers/studies/version.h"
+#include "solvers/studies/inner_run.h"
 
 #include <fmt/core.h>
 
@@ -32,8 +33,8 @@ void require_same_problem(const ParameterFile &file, const fs::path &folder) {
   }
 }
 
-std::string data_stamp(const ParameterFile &file) {
-  std::string stamp;
+std::string identity_with_data(const ParameterFile &file) {
+  std::string stamp = identity_of(file);
   std::error_code unread;
   for (const Key *key :
        {&keys::data_file, &keys::mesh_file, &keys::training_file, &keys::test_file})
@@ -68,7 +69,7 @@ fs::path choose_folder(const ParameterFile &file, const RunOptions &options) {
 Recorder::Recorder(const ParameterFile &file, Kinds kind, const RunOptions &options,
                    Observer &screen)
     : folder(choose_folder(file, options), options.overwrite || options.resume),
-      checkpoints({folder.path(), file.record(kind), data_stamp(file), options.checkpoint_interval,
+      checkpoints({folder.path(), file.record(kind), identity_with_data(file), options.checkpoint_interval,
                    options.resume}),
       screen(screen), report{file.source().stem().string(), {}, {}} {
   report.parameters = file.record(kind);

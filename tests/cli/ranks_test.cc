@@ -1,4 +1,4 @@
-#include "tests/cli/program_cases.h"
+#include "tests/support/program_cases.h"
 
 namespace rhoflow::testing {
 namespace {

@@ -1,6 +1,6 @@
 #include "solvers/io/checkpoint_file.h"
 #include "solvers/studies/stopwatch.h"
-#include "tests/cli/program_cases.h"
+#include "tests/support/program_cases.h"
 
 #include <fstream>
 #include <random>
