@@ -5,9 +5,13 @@
 #include "solvers/numerics/parallel.h"
 
 #include <cblas.h>
-#include <f77blas.h>
+
 
 #include <numeric>
+
+// OpenBLAS's header for these disagrees with Eigen's declarations of the BLAS.
+extern "C" int dpotrf_(char *triangle, int *n, double *matrix, int *stride, int *status);
+extern "C" int dgetrf_(int *m, int *n, double *matrix, int *stride, int *pivots, int *status);
 
 namespace rhoflow::conforming {
 namespace {

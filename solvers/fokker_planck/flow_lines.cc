@@ -6,12 +6,6 @@
 namespace rhoflow::conforming {
 namespace {
 
-/// A position, then the integral of the divergence.
-struct State {
-  Vec position;
-  double log_expansion = 0;
-};
-
 /// `function`'s signed distance from its zeros, in units of `width`.
 Formula distance(const Formula &function, unsigned dim, double width) {
   Formula square = 1e-280;
@@ -82,6 +76,12 @@ private:
   static constexpr unsigned order = 5;
   /// Stands in for infinity, in units of the time scale.
   static constexpr double forever = 1e12;
+
+/// A position, then the integral of the divergence.
+struct State {
+  Vec position;
+  double log_expansion = 0;
+};
 
   struct Runner {
     FlowLine *line;
