@@ -30,6 +30,7 @@ find_package(TBB REQUIRED)
 find_package(VTK 9.1 REQUIRED COMPONENTS CommonCore CommonDataModel CommonMisc IOCore IOXML)
 find_library(CSV_LIBRARY csv REQUIRED)
 
+find_library(JEMALLOC_LIBRARY jemalloc REQUIRED)
 find_library(OPENBLAS_LIBRARY openblas REQUIRED)
 
 # Most of the compiler's time goes to templates that a folder's files have in common.
@@ -70,7 +71,7 @@ file(GLOB program_sources CONFIGURE_DEPENDS solvers/cli/*.cc)
 add_executable(rhoflow_program ${program_sources})
 compile_by_folder(rhoflow_program)
 set_target_properties(rhoflow_program PROPERTIES OUTPUT_NAME rhoflow)
-target_link_libraries(rhoflow_program PRIVATE rhoflow Boost::program_options)
+target_link_libraries(rhoflow_program PRIVATE ${JEMALLOC_LIBRARY} rhoflow Boost::program_options)
 add_dependencies(rhoflow_program modules)
 
 include(solvers/package.cmake)

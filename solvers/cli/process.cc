@@ -1,33 +1,17 @@
 #include "solvers/cli/process.h"
 
-#include <malloc.h>
-#include <sys/mman.h>
-#include <unistd.h>
+extern "C" {
+/// jemalloc's settings. A fresh page costs far more than the arithmetic on it, so pages are huge,
+/// and freed ones are kept for a while.
+const char *malloc_conf = "thp:always,oversize_threshold:0,dirty_decay_ms:2000";
 
 /// Exported by the threaded builds of OpenBLAS, for use around `fork`.
-extern "C" [[gnu::weak]] int blas_thread_shutdown_();
-
-namespace rhoflow {
-namespace {
-
-/// A fresh page costs far more than the arithmetic on it. So freed memory is kept for reuse, and
-/// the start of the heap is offered huge pages.
-void tune_heap() {
-  constexpr int megabyte = 1 << 20;
-  mallopt(M_MMAP_THRESHOLD, 8 * megabyte);
-  mallopt(M_TRIM_THRESHOLD, 128 * megabyte);
-  mallopt(M_TOP_PAD, 96 * megabyte);
-  char *const start = static_cast<char *>(sbrk(0));
-  void *volatile grown = malloc(megabyte);
-  madvise(start, static_cast<char *>(sbrk(0)) - start, MADV_HUGEPAGE);
-  free(grown);
-  mallopt(M_TOP_PAD, megabyte);
+[[gnu::weak]] int blas_thread_shutdown_();
 }
 
-} // namespace
+namespace rhoflow {
 
 void tune_process() {
-  tune_heap();
   // Its threads get no work, but would spin for a tenth of a second on the cores that ours need.
   if (blas_thread_shutdown_)
     blas_thread_shutdown_();

@@ -1,5 +1,7 @@
 #include "solvers/fokker_planck/arnoldi.h"
 
+#include "solvers/fokker_planck/point_loops.h"
+
 namespace rhoflow::conforming {
 
 Arnoldi::Arnoldi(const Resolvent &resolvent, Subspace subspace, unsigned max_size)
@@ -21,6 +23,13 @@ Vector Arnoldi::image(const Vector &u) const {
   return result;
 }
 
+void Arnoldi::add_combination(const Vector &coordinates, Vector &u) const {
+  for_each_chunk(u.size(), points_per_task, [&](const Chunk &rows) {
+    u.segment(rows.first, rows.size).noalias() +=
+        basis.block(rows.first, 0, rows.size, coordinates.size()) * coordinates;
+  });
+}
+
 Vector Arnoldi::append(Vector u) {
   const Generator &generator = resolvent.generator;
   const Space &space = *generator.space;
@@ -31,7 +40,7 @@ Vector Arnoldi::append(Vector u) {
   // A second pass of Gram-Schmidt removes the round-off of the first.
   for (int pass = 0; pass < 2 && n_vectors > 0; ++pass) {
     const Vector overlap = overlaps(space, known, generator.mass.cwiseProduct(u));
-    u.noalias() -= known * overlap;
+    add_combination(-overlap, u);
     coordinates.head(n_vectors) += overlap;
   }
   synchronize(space, u);
@@ -58,7 +67,8 @@ bool Arnoldi::extend() {
 }
 
 Vector Arnoldi::combine(const Vector &coordinates) const {
-  Vector u = basis.leftCols(coordinates.size()) * coordinates;
+  Vector u = Vector::Zero(basis.rows());
+  add_combination(coordinates, u);
   synchronize(*resolvent.generator.space, u);
   return u;
 }

@@ -41,6 +41,7 @@ private:
   Eigen::Index n_vectors = 0;
   Eigen::Index n_done = 0;
 
+  void add_combination(const Vector &coordinates, Vector &u) const;
   /// Returns the coordinates of `u`, the last of them along the new vector if there is one.
   Vector append(Vector u);
 };

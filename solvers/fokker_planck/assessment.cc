@@ -1,5 +1,7 @@
 #include "solvers/fokker_planck/assessment.h"
 
+#include "solvers/fokker_planck/point_loops.h"
+
 #include <numeric>
 
 namespace rhoflow::conforming {
@@ -47,7 +49,7 @@ double cell_integral(const Space &space, std::size_t cell, const Term &term) {
 }
 
 double largest_size(std::span<const double> values) {
-  return std::abs(std::ranges::max(values, {}, [](double x) { return std::abs(x); }));
+  return Eigen::Map<const Vector>(values.data(), values.size()).lpNorm<Eigen::Infinity>();
 }
 
 double peak_of(const Space &space, std::span<const double> values) {
@@ -66,17 +68,18 @@ std::vector<Vec> Assessment::smoothness_excess(const Generator &generator,
                                                const std::vector<double> &values,
                                                const Tails &tails, double depth) const {
   const Space &space = *generator.space;
-  double square = 0;
-  double size = 0;
-  for (std::size_t point = 0; point < values.size(); ++point) {
-    square += space.weights[point] * values[point] * values[point];
-    size += space.weights[point] * std::abs(values[point]);
-  }
-  std::tie(square, size) = std::tuple_cat(space.team->sums(std::array{square, size}));
+  const auto moments = space.team->sums(sums_over_points(values.size(), [&](std::size_t point) {
+    const double term = space.weights[point] * std::abs(values[point]);
+    return std::array{term, term * std::abs(values[point])};
+  }));
+  const double size = moments[0];
+  const double square = moments[1];
   const double width = std::pow(size * size / square, 1.0 / space.dim) / 3.5;
   const double peak = peak_of(space, values);
   std::vector<Vec> found(space.n_cells());
-  for (std::size_t c = 0; c < space.n_cells() && square > 0; ++c) {
+  if (!(square > 0))
+    return found;
+  space.for_each_cell([&](std::size_t c) {
     const double volume = cell_integral(space, c, [](std::size_t) { return 1.0; });
     const double height = largest_size({&values[c * space.n_local], space.n_local}) / peak;
     // The symmetric form turns any error into a leak; the other only errors on the barrier.
@@ -88,7 +91,7 @@ std::vector<Vec> Assessment::smoothness_excess(const Generator &generator,
                                           1.0, space.basis->degree < 4 ? 1 : 1e5);
       found[c][d] = boost * volume * std::pow(steepness * tails[c][d], 2) / (square * tolerance);
     }
-  }
+  });
   return found;
 }
 
@@ -123,13 +126,13 @@ void Assessment::add_negative_mass(const Space &space, const std::vector<double>
                                    const Tails &tails, std::vector<Vec> &found) {
   const double total = negative_mass(space, density);
   worst_negative_mass = std::max(worst_negative_mass, total);
-  for (std::size_t c = 0; c < space.n_cells(); ++c) {
+  space.for_each_cell([&](std::size_t c) {
     const double own =
         cell_integral(space, c, [&](std::size_t p) { return std::max(0.0, -density[p]); });
     // Only the finer level of a pair has to meet the bound.
     for (unsigned d = 0; d < space.dim && own > 0 && norm(tails[c]) > 0; ++d)
       found[c][d] += 0.1 * own * total * std::pow(tails[c][d] / (norm(tails[c]) * tolerance), 2);
-  }
+  });
 }
 
 void Assessment::add_leaks(const Space &space, const std::vector<double> &values, bool is_density,
@@ -188,14 +191,11 @@ void Assessment::add_density(const Generator &generator, const Vector &u,
   const auto averages = level.model.averages(space.points, 0);
   std::vector<double> scales;
   for (const Samples &formula : averages) {
-    double size = 0;
-    double square = 0;
-    for (std::size_t point = 0; point < density.size(); ++point) {
-      const double term = space.weights[point] * std::abs(density[point] * formula[point]);
-      size += term;
-      square += term * std::abs(formula[point]);
-    }
-    std::tie(square, size) = std::tuple_cat(space.team->sums(std::array{square, size}));
+    const auto [size, square] =
+        space.team->sums(sums_over_points(density.size(), [&](std::size_t point) {
+          const double term = space.weights[point] * std::abs(density[point] * formula[point]);
+          return std::array{term, term * std::abs(formula[point])};
+        }));
     const double own = std::max(size / mass, std::min(1e-4 * square / size, 1.0));
     scales.push_back(size > tolerance * square / size ? Tolerance{1}.allowed(size, own)
                                                       : std::max(size, 1.0));

@@ -1,6 +1,8 @@
 #include "solvers/fokker_planck/generator.h"
 
+#include "solvers/fokker_planck/point_loops.h"
 #include "solvers/fokker_planck/regions.h"
+#include "solvers/formula/simd.h"
 #include "solvers/numerics/parallel.h"
 #include "solvers/problem/input_error.h"
 
@@ -58,7 +60,12 @@ std::vector<double> integrated_exponents(const Space &space, const Coefficients 
 
 Vector overlaps(const Space &space, const Eigen::Ref<const Eigen::MatrixXd> &columns,
                 const Vector &u) {
-  Vector sums = columns.topRows(space.n_owned).transpose() * u.head(space.n_owned);
+  Eigen::MatrixXd parts(columns.cols(), n_chunks(space.n_owned, points_per_task));
+  for_each_chunk(space.n_owned, points_per_task, [&](const Chunk &rows) {
+    parts.col(rows.index).noalias() =
+        columns.middleRows(rows.first, rows.size).transpose() * u.segment(rows.first, rows.size);
+  });
+  Vector sums = parts.rowwise().sum();
   for (Eigen::Index exit = space.n_nodes; exit < u.size() && space.team->is_leader(); ++exit)
     sums += u[exit] * columns.row(exit).transpose();
   return space.team->sums(std::move(sums));
@@ -135,8 +142,12 @@ std::vector<double> Generator::density_factors(const Columns &points) const {
   if (!is_symmetric())
     return std::vector(points[0].size(), 1.0);
   auto factors = ground_exponents(points);
-  Eigen::Map<Eigen::ArrayXd> values(factors.data(), factors.size());
-  values = values.min(600).exp();
+  for_each_chunk(factors.size(), points_per_task, [&](const Chunk &chunk) {
+    simd::dispatch([part = std::span(factors).subspan(chunk.first, chunk.size)](auto) {
+      for (double &factor : part)
+        factor = std::exp(std::min(factor, 600.0));
+    });
+  });
   return factors;
 }
 
@@ -412,8 +423,9 @@ void Generator::remove_mass(Vector &u) const {
 std::vector<double> Generator::unknown_at_points(const Vector &u) const {
   std::vector<double> values(space->n_points());
   const auto &factors = coefficients.jump_factors;
-  for (std::size_t point = 0; point < values.size(); ++point)
+  for_each_point(values.size(), [&](std::size_t point) {
     values[point] = u[space->node_of[point]] * (factors.empty() ? 1 : factors[point]);
+  });
   return values;
 }
 
@@ -441,17 +453,16 @@ Columns Generator::current_at_points(const Vector &u) const {
 }
 
 double Generator::pace(const Vector &u) const {
-  const auto values = unknown_at_points(u);
   double total = 0;
   double speed = 0;
   double diffusivity = 0;
   Vec mean;
   double square = 0;
   const Vec origin = space->mesh.patches[0].corners[0];
-  for (std::size_t point = 0; point < values.size();
+  for (std::size_t point = 0; point < space->n_points();
        point += 1 + static_cast<std::size_t>(space->mean_n_points()) / 4001) {
-    const double share =
-        space->weights[point] * std::abs(values[point] * (is_symmetric() ? values[point] : 1));
+    const double value = u[space->node_of[point]];
+    const double share = space->weights[point] * std::abs(value * (is_symmetric() ? value : 1));
     const Vec x = space->position(point) - origin;
     total += share;
     speed += share * rhoflow::norm(relative_velocity(point));

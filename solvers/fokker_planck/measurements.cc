@@ -1,6 +1,8 @@
 #include "solvers/fokker_planck/measurements.h"
 
 #include "solvers/fokker_planck/load.h"
+#include "solvers/fokker_planck/point_loops.h"
+#include "solvers/formula/simd.h"
 #include "solvers/formula/switches.h"
 
 #include <fmt/core.h>
@@ -39,7 +41,15 @@ bool is_piecewise_polynomial(const Formula &formula) {
 
 /// Extended to negative densities as an odd function, so that wiggles cancel.
 ArrayXd entropy_density(const std::vector<double> &density) {
-  return as_array(density) * as_array(density).abs().max(1e-300).log();
+  ArrayXd terms(density.size());
+  for_each_chunk(density.size(), points_per_task, [&](const Chunk &chunk) {
+    simd::dispatch([from = &density[chunk.first], to = &terms[chunk.first], n = chunk.size](auto) {
+#pragma omp simd
+      for (std::size_t i = 0; i < n; ++i)
+        to[i] = from[i] * std::log(std::max(std::abs(from[i]), 1e-300));
+    });
+  });
+  return terms;
 }
 
 /// ∫ ρ log ρ over a cell on an absorbing wall, where the integrand has an infinite slope. The
