@@ -41,6 +41,8 @@ Comparison compare(const Solution &reported, const Solution &other, double safet
         std::max(worst_at[reported.readings[k].time], difference(k));
   const double shared = reported.assessment.total_leak() + level.accuracy / aim.value;
   const double by_chance = level.has_unfitted_interfaces ? 0.5 : 0.1;
+  const bool is_truncated = std::ranges::any_of(
+      level.model.domain, [](const Interval &range) { return std::isinf(range.width()); });
 
   Comparison comparison;
   for (std::size_t k = 0; k < reported.readings.size(); ++k) {
@@ -50,10 +52,12 @@ Comparison compare(const Solution &reported, const Solution &other, double safet
     const double phase = reading.time < infinity
                              ? 1e-15 * reading.time / level.model.problem.period.value_or(infinity)
                              : 0;
-    const double share = is_conserved
-                             ? (std::abs(reading.value - 1) + 1e-15) / aim.value + (shared > 1 ? shared : 0)
-                             : std::max(difference(k), by_chance * worst_at[reading.time]) +
-                                   shared + phase / aim.value;
+    // A box keeps its mass by construction. Only a resolved density shows that none would leave it.
+    const bool is_resolved = worst_at[reading.time] * aim.value < 0.1;
+    const double escaped = is_truncated && !is_resolved ? 1 / aim.value : (shared > 1 ? shared : 0);
+    const double share = is_conserved ? (std::abs(reading.value - 1) + 1e-15) / aim.value + escaped
+                                      : std::max(difference(k), by_chance * worst_at[reading.time]) +
+                                            shared + phase / aim.value;
     comparison.results.estimates.push_back({reading.quantity, reading.time, reading.value,
                                             share * reading.allowed(aim),
                                             reading.allowed(level.model.problem.tolerance)});

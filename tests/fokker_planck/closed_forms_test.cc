@@ -165,6 +165,17 @@ TEST(Transport, SlidesAlongAKinkAndLeavesThroughAWall) {
   EXPECT_TRUE(is_right(results, "mean_exit_time", infinity, 5));
 }
 
+TEST(Transport, ReportsItsVelocityAndItsExitRate) {
+  const Results results =
+      solve_with({"Force=2", "Temperature=0", "Upper corner=1", "Absorbing=x upper",
+                  "Formula=exp(-8*x^2)", "Output times=0.4"});
+  const double below_wall = 0.5 * std::erfc(-std::sqrt(8.0));
+  const double inside = 0.5 * std::erfc(-0.2 * std::sqrt(8.0)) / below_wall;
+  EXPECT_TRUE(is_right(results, "velocity_x", 0.4, 2 * inside));
+  EXPECT_TRUE(is_right(results, "exit_rate_x_upper", 0.4,
+                       2 * std::sqrt(8 / pi) * std::exp(-8 * 0.04) / below_wall));
+}
+
 TEST(MeshFile, GivesTheExitTimeOfADisc) {
   const Results results =
       solve_with({"Variables=x, y", "Mesh file=" + source_path("meshes/samples/disc.msh").string(),
@@ -222,6 +233,16 @@ TEST(Refusals, AnImpossibleToleranceIsNotClaimed) {
                                       "Averages=mean: x", "Tolerance=1e-16"});
   EXPECT_FALSE(results.find("mean", 1)->meets_tolerance());
   EXPECT_LT(results.find("mean", 1)->error, 1e-11);
+}
+
+TEST(Refusals, ABlowUpIsNotTakenForConservedMass) {
+  const Results results = solve_with(
+      {"Force=x^2", "Temperature=1", "Formula=exp(-x^2)", "Output times=0.1, 5", "Tolerance=1e-4"});
+  EXPECT_TRUE(results.shortfall);
+  EXPECT_TRUE(results.find("mass", 0.1)->meets_tolerance());
+  // By t = 5 most paths have reached infinity.
+  const Estimate *const late = results.find("mass", 5);
+  EXPECT_TRUE(!late || late->value - late->error < 0.5);
 }
 
 TEST(RandomKinks, GetHonestErrorsAndKeepTheirInvariants) {
