@@ -76,12 +76,13 @@ ExitStatus fail(const Team &team, std::string_view message, ExitStatus status) {
 
 ExitStatus run_program(int argc, char **argv) {
   auto team = std::make_unique<Team>();
+  std::optional<GracefulStop> on_signals;
   try {
     team = join_launched_ranks();
     const Team::Scope scope(*team);
     if (!team->is_leader())
       std::cout.setstate(std::ios::failbit);
-    stop_gracefully_on_signals(*team, failure);
+    on_signals.emplace(*team, failure);
     return execute(parse_command_line(argc, argv));
   } catch (const InputError &error) {
     return fail(*team, error.what(), bad_input);

@@ -12,9 +12,12 @@ namespace {
 /// Posting one is among the few things that a signal handler may do.
 sem_t signalled;
 
-void wait_and_stop(bool speaks, bool has_partners, int status) {
+void wait_and_stop(const Team &team, int status) {
+  const bool has_partners = !team.is_alone();
   while (sem_wait(&signalled) != 0)
     continue;
+  // The launcher also sends a signal when a rank has failed, and that rank has spoken.
+  const bool speaks = team.is_leader() && team.is_first_to_fail();
   try {
     const bool was_running = Checkpoints::save_all() > 0;
     if (speaks)
@@ -32,9 +35,9 @@ void wait_and_stop(bool speaks, bool has_partners, int status) {
 
 } // namespace
 
-void stop_gracefully_on_signals(const Team &team, int status) {
+GracefulStop::GracefulStop(const Team &team, int status) {
   sem_init(&signalled, 0, 0);
-  std::thread(wait_and_stop, team.is_leader(), !team.is_alone(), status).detach();
+  std::thread(wait_and_stop, std::cref(team), status).detach();
   struct sigaction action{};
   action.sa_handler = [](int) { sem_post(&signalled); };
   action.sa_flags = SA_RESETHAND | SA_RESTART;
@@ -42,6 +45,11 @@ void stop_gracefully_on_signals(const Team &team, int status) {
     sigaction(signal, &action, nullptr);
   // A limit on the size of files is then an error like a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
+}
+
+GracefulStop::~GracefulStop() {
+  for (const int signal : {SIGINT, SIGTERM})
+    std::signal(signal, SIG_DFL);
 }
 
 } // namespace rhoflow

@@ -4,8 +4,14 @@
 
 namespace rhoflow {
 
-/// From now on, SIGINT and SIGTERM write checkpoints and end the program with `status`. A second
-/// signal ends it at once.
-void stop_gracefully_on_signals(const Team &team, int status);
+/// While this lives, SIGINT and SIGTERM write checkpoints and end the program with `status`. A
+/// second signal ends it at once.
+class GracefulStop {
+public:
+  GracefulStop(const Team &team, int status);
+  GracefulStop(const GracefulStop &) = delete;
+  GracefulStop &operator=(const GracefulStop &) = delete;
+  ~GracefulStop();
+};
 
 } // namespace rhoflow

@@ -153,7 +153,9 @@ void Assessment::add_leaks(const Space &space, const std::vector<double> &values
           is_density ? 6 * std::max(0.0, -least)
                      : 2 * std::sqrt((2 * degree + 1) *
                                      tail_squared(space, own, space.line(face / 2, index), degree));
-      const double signal = std::max(std::abs(values[point]) - noise - round_off, 0.0);
+      // But mass that rushes out piles up in a layer that no mesh resolves.
+      const double ignored = is_density && level.rushes_out[truncated_side(wall)] ? 0 : noise;
+      const double signal = std::max(std::abs(values[point]) - ignored - round_off, 0.0);
       // The tail beyond is taken to be as long as the slowest that has a variance.
       const double length = 0.1 * level.box_widths[truncated_side(wall) / 2];
       found[truncated_side(wall)] += norm(area) * length * worth(point, signal) / tolerance;

@@ -67,7 +67,8 @@ public:
   /// Whether some interface of the dynamics runs through cells.
   bool has_unfitted_interfaces = false;
   bool has_unfitted_averages = false;
-  Vec box_widths; ///< Of the working box, along its axes.
+  Vec box_widths;                   ///< Of the working box, along its axes.
+  std::array<bool, 6> rushes_out{}; ///< Whether the flow may blow up beyond a side of the box.
   /// The relative error allowed to time integration and linear algebra.
   double accuracy = 1e-10;
   /// Set if the mesh is cut into regions, which only implicit steps couple.

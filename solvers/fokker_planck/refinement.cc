@@ -41,8 +41,6 @@ Comparison compare(const Solution &reported, const Solution &other, double safet
         std::max(worst_at[reported.readings[k].time], difference(k));
   const double shared = reported.assessment.total_leak() + level.accuracy / aim.value;
   const double by_chance = level.has_unfitted_interfaces ? 0.5 : 0.1;
-  const bool is_truncated = std::ranges::any_of(
-      level.model.domain, [](const Interval &range) { return std::isinf(range.width()); });
 
   Comparison comparison;
   for (std::size_t k = 0; k < reported.readings.size(); ++k) {
@@ -52,12 +50,10 @@ Comparison compare(const Solution &reported, const Solution &other, double safet
     const double phase = reading.time < infinity
                              ? 1e-15 * reading.time / level.model.problem.period.value_or(infinity)
                              : 0;
-    // A box keeps its mass by construction. Only a resolved density shows that none would leave it.
-    const bool is_resolved = worst_at[reading.time] * aim.value < 0.1;
-    const double escaped = is_truncated && !is_resolved ? 1 / aim.value : (shared > 1 ? shared : 0);
-    const double share = is_conserved ? (std::abs(reading.value - 1) + 1e-15) / aim.value + escaped
-                                      : std::max(difference(k), by_chance * worst_at[reading.time]) +
-                                            shared + phase / aim.value;
+    const double share =
+        is_conserved ? (std::abs(reading.value - 1) + 1e-15) / aim.value + (shared > 1 ? shared : 0)
+                     : std::max(difference(k), by_chance * worst_at[reading.time]) + shared +
+                           phase / aim.value;
     comparison.results.estimates.push_back({reading.quantity, reading.time, reading.value,
                                             share * reading.allowed(aim),
                                             reading.allowed(level.model.problem.tolerance)});
@@ -72,6 +68,24 @@ Comparison compare(const Solution &reported, const Solution &other, double safet
       std::tie(comparison.worst, comparison.worst_name) = std::pair(negative, "negative mass");
   }
   return comparison;
+}
+
+/// Whether the flow through the middle of a side of the box is fast, outward, and grows faster
+/// than the distance, so that it may reach infinity.
+bool rushes_out(const Model &model, const Box &box, unsigned side) {
+  const unsigned d = side / 2;
+  const double sign = side % 2 == 0 ? -1 : 1;
+  if (std::isfinite(sign > 0 ? model.domain[d].upper : model.domain[d].lower))
+    return false;
+  Columns points;
+  for (const Interval &range : box)
+    points.emplace_back(3, range.lower + 0.499 * range.width());
+  for (unsigned k = 1; k < 3; ++k)
+    points[d][k] += 0.249 * k * sign * box[d].width();
+  const Samples along = model.velocity(points, 0)[d];
+  const std::array speed{sign * along[0], sign * along[1], sign * along[2]};
+  return speed[2] * model.last_finite_time() > 10 * box[d].width() && speed[2] > speed[1] &&
+         speed[2] - speed[1] > 1.05 * (speed[1] - speed[0]);
 }
 
 class Refinement {
@@ -89,7 +103,8 @@ public:
     SolutionPointer coarse = adapted_solution();
     while (!coarse->stall) {
       if (is_at_limit && coarse->assessment.total_leak() * tolerance > 0.1 && !best.has_estimates)
-        return give_up(coarse, "mass escapes from every box within the solver's limits, as in a blow-up");
+        return give_up(coarse,
+                       "mass escapes from every box within the solver's limits, as in a blow-up");
       const SolutionPointer fine = solve(degree + degree_step, 0.1 * accuracy);
       if (fine->stall)
         return give_up(fine, *fine->stall);
@@ -137,6 +152,7 @@ private:
   unsigned n_adaptations = 0;
   unsigned n_extensions = 0;
   unsigned n_escapes = 0; ///< Extensions in a row after which the limit still fills the box.
+  unsigned n_overflows = 0;
   unsigned n_fruitless = 0;
   bool is_at_limit = false;
   Refined best;
@@ -185,6 +201,8 @@ private:
     const Box box = model.problem.mesh ? model.domain : mesh.box();
     for (unsigned d = 0; d < model.dim; ++d)
       level.box_widths[d] = box[d].width();
+    for (unsigned side = 0; side < 2 * model.dim && !model.problem.mesh; ++side)
+      level.rushes_out[side] = rushes_out(model, box, side);
     if (model.depends_on_time)
       level.motion = MeshMotion::of(model, box[0]);
     const auto are_missed = [&](const Interfaces &interfaces) {
@@ -211,6 +229,8 @@ private:
         least_excess = infinity;
         continue;
       }
+      if (n_overflows > 3)
+        return solution;
       n_useless = excess < 0.7 * least_excess && !solution->stall ? 0 : n_useless + 1;
       least_excess = std::min(least_excess, excess);
       // A layer far thinner than its cell looks no better for several rounds. A stall on a coarse
@@ -259,7 +279,10 @@ private:
                 "spreading however far the domain is extended; remove inf, or add walls"
               : "the mean exit time is infinite, because mass wanders off instead of "
                 "being absorbed; remove inf, or add a wall");
-    if (++n_extensions > 32) {
+    // A wider box does not hold what runs off to infinity.
+    for (unsigned side = 0; side < 6; ++side)
+      n_overflows += solution.level->rushes_out[side] && assessment.leak[side] * tolerance > 0.1;
+    if (++n_extensions > 32 || n_overflows > 3) {
       is_at_limit = true;
       return false;
     }

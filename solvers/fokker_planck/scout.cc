@@ -81,6 +81,9 @@ double Scout::reach(const Vec &axis, const Vec &way, double room) const {
     diffusivity = diffusivity > 0 ? diffusivity : (speed == 0 ? 0 : fallback);
     if (distance > 1e12 * scale || (speed <= 0 && diffusivity == 0 && distance > from_hull))
       break;
+    // A flow that is about to reach infinity: going further would only spoil the mesh.
+    if (end_time < infinity && distance > from_hull && speed * time > 1e3 * distance)
+      break;
     climb = diffusivity > 0 ? std::max(0.0, climb - speed * step / diffusivity) : 0;
     // Half of the start's tail counts as a head start.
     time += distance < from_hull / 2

@@ -236,13 +236,14 @@ TEST(Refusals, AnImpossibleToleranceIsNotClaimed) {
 }
 
 TEST(Refusals, ABlowUpIsNotTakenForConservedMass) {
-  const Results results = solve_with(
-      {"Force=x^2", "Temperature=1", "Formula=exp(-x^2)", "Output times=0.1, 5", "Tolerance=1e-4"});
-  EXPECT_TRUE(results.shortfall);
-  EXPECT_TRUE(results.find("mass", 0.1)->meets_tolerance());
   // By t = 5 most paths have reached infinity.
-  const Estimate *const late = results.find("mass", 5);
-  EXPECT_TRUE(!late || late->value - late->error < 0.5);
+  for (const std::string flow : {"Force=x^2", "Force=x^3", "Potential=-x^4/4"}) {
+    const Results results = solve_with(
+        {flow, "Temperature=1", "Formula=exp(-4*x^2)", "Output times=0.01, 5", "Tolerance=1e-3"});
+    EXPECT_TRUE(results.shortfall) << flow;
+    EXPECT_TRUE(results.find("mass", 0.01)->meets_tolerance()) << flow;
+    EXPECT_EQ(results.find("mass", 5), nullptr) << flow;
+  }
 }
 
 TEST(RandomKinks, GetHonestErrorsAndKeepTheirInvariants) {

@@ -2,6 +2,7 @@
 
 #include <deal.II/base/partitioner.h>
 
+#include <atomic>
 #include <numeric>
 
 namespace rhoflow::deal_ii {
@@ -61,7 +62,6 @@ public:
     n_on_this_machine = dealii::Utilities::MPI::n_mpi_processes(machine);
     MPI_Comm_free(&machine);
 
-    int *n_failures = nullptr;
     MPI_Win_allocate(sizeof(int), sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD,
                      static_cast<void *>(&n_failures), &failures);
     *n_failures = 0;
@@ -111,6 +111,11 @@ public:
   bool is_first_to_fail() const override {
     if (n_earlier >= 0)
       return n_earlier == 0;
+    // The leader makes no call to MPI, so that its thread for signals may ask too.
+    if (is_leader()) {
+      n_earlier = std::atomic_ref(*n_failures).fetch_add(1);
+      return n_earlier == 0;
+    }
     const int one = 1;
     MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, failures);
     MPI_Fetch_and_op(&one, &n_earlier, MPI_INT, 0, 0, MPI_SUM, failures);
@@ -125,6 +130,7 @@ public:
 
 private:
   MPI_Win failures = MPI_WIN_NULL; ///< Rank 0 counts them.
+  int *n_failures = nullptr;       ///< This rank's part of that window.
   mutable int n_earlier = -1;      ///< Failures, once this rank has asked.
 };
 
