@@ -6,7 +6,6 @@
 
 #include <cblas.h>
 
-
 #include <numeric>
 
 // OpenBLAS's header for these disagrees with Eigen's declarations of the BLAS.

@@ -77,11 +77,11 @@ private:
   /// Stands in for infinity, in units of the time scale.
   static constexpr double forever = 1e12;
 
-/// A position, then the integral of the divergence.
-struct State {
-  Vec position;
-  double log_expansion = 0;
-};
+  /// A position, then the integral of the divergence.
+  struct State {
+    Vec position;
+    double log_expansion = 0;
+  };
 
   struct Runner {
     FlowLine *line;

@@ -99,7 +99,9 @@ private:
       probes.push_back(locate(*generator.space, {point, 1})[0]);
     solution.assessment.add_density(generator, u,
                                     {depth(generator, u, slow_time), 1, probes, true});
-    if (solution.assessment.total_leak() * std::max(model.problem.tolerance.value, least_tolerance) < 0.1)
+    if (solution.assessment.total_leak() *
+            std::max(model.problem.tolerance.value, least_tolerance) <
+        0.1)
       solution.contained_until = time;
   }
 

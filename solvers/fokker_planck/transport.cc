@@ -44,8 +44,8 @@ bool has_continuous_drift(const FokkerPlanckProblem &problem) {
 class Transport {
 public:
   Transport(const Model &model, double accuracy)
-      : model(model), problem(model.problem), start(model), accuracy(accuracy), budget(transport_work_limit),
-        tracer(model, length_scale(), 0.1 * accuracy, budget),
+      : model(model), problem(model.problem), start(model), accuracy(accuracy),
+        budget(transport_work_limit), tracer(model, length_scale(), 0.1 * accuracy, budget),
         rule(lobatto_basis(model.dim == 1 ? 10 : 7)) {
     for (const double time : problem.output_times) {
       for (const auto &[name, formula] : problem.observables.averages)

@@ -13,7 +13,7 @@ public:
   struct Settings {
     std::filesystem::path run_folder;
     std::string parameters; ///< The text of the run's parameter file.
-    std::string identity; ///< Of the problem, with its data files.
+    std::string identity;   ///< Of the problem, with its data files.
     double interval;        ///< In seconds.
     bool resumes;
   };

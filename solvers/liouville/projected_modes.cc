@@ -105,9 +105,9 @@ Modes projected_modes(const MeanFieldModel &model, const Matrix &y, double accur
     basis.setIdentity(roots.size(), roots.size());
   else {
     constexpr Index block = 12;
-    Matrix rest =
-        roots.asDiagonal() *
-        finite_or_zero(model.unit.values(y.topRows(3 * max_projected_rank), rule.inputs)).transpose();
+    Matrix rest = roots.asDiagonal() *
+                  finite_or_zero(model.unit.values(y.topRows(3 * max_projected_rank), rule.inputs))
+                      .transpose();
     const double whole = rest.squaredNorm();
     extend(basis, target);
     for (Index n_removed = 0, round = 0; round == 0 || n_removed < basis.cols(); ++round) {
@@ -118,7 +118,9 @@ Modes projected_modes(const MeanFieldModel &model, const Matrix &y, double accur
       if (missed <= accuracy / 8 || n_removed >= max_projected_rank)
         break;
       const Matrix leading =
-          rest * (rest.transpose() * rest.middleCols(round * block % (3 * max_projected_rank), block)).eval();
+          rest *
+          (rest.transpose() * rest.middleCols(round * block % (3 * max_projected_rank), block))
+              .eval();
       for (const auto &column : leading.colwise())
         extend(basis, column);
     }

@@ -149,7 +149,8 @@ private:
     const std::vector<double> predictions = network.predict(chains.position.data(), watched);
     record.watched_loss.add(std::array{mean_squared_error(predictions, watched)});
     if (test.n_rows() > 0) {
-      const std::size_t n_batches = std::min(n_chunks(min_prediction_batches, records.size()), n_predictions);
+      const std::size_t n_batches =
+          std::min(n_chunks(min_prediction_batches, records.size()), n_predictions);
       record.batches.resize(n_batches);
       record.batches[n_before * n_batches / n_kept].add(predictions, 1);
     }

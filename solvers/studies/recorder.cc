@@ -3,8 +3,8 @@
 #include "solvers/formula/simd.h"
 #include "solvers/io/text.h"
 #include "solvers/numerics/parallel.h"
-#include "solvers/studies/version.h"
 #include "solvers/studies/inner_run.h"
+#include "solvers/studies/version.h"
 
 #include <fmt/core.h>
 
@@ -69,8 +69,8 @@ fs::path choose_folder(const ParameterFile &file, const RunOptions &options) {
 Recorder::Recorder(const ParameterFile &file, Kinds kind, const RunOptions &options,
                    Observer &screen)
     : folder(choose_folder(file, options), options.overwrite || options.resume),
-      checkpoints({folder.path(), file.record(kind), identity_with_data(file), options.checkpoint_interval,
-                   options.resume}),
+      checkpoints({folder.path(), file.record(kind), identity_with_data(file),
+                   options.checkpoint_interval, options.resume}),
       screen(screen), report{file.source().stem().string(), {}, {}} {
   report.parameters = file.record(kind);
   report.version = version();

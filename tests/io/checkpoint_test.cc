@@ -15,7 +15,8 @@ Journal::EntryPointer entry_with(double step, int value) {
 
 TEST(Checkpoint, IsReadWholeOrNotAtAll) {
   const Scratch scratch;
-  write_checkpoint(scratch / "whole", {"problem", {{"a", entry_with(3, 7)}, {"b", entry_with(HUGE_VAL, 8)}}});
+  write_checkpoint(scratch / "whole",
+                   {"problem", {{"a", entry_with(3, 7)}, {"b", entry_with(HUGE_VAL, 8)}}});
   const Checkpoint whole = read_checkpoint(scratch / "whole").value();
   EXPECT_EQ(whole.problem, "problem");
   EXPECT_EQ(whole.entries.at("a")->step, 3);
@@ -29,12 +30,15 @@ TEST(Checkpoint, IsReadWholeOrNotAtAll) {
     std::string changed = bytes;
     changed[k] ^= 1;
     const auto read = read_checkpoint(scratch.write("changed", changed));
-    EXPECT_TRUE(!read || (read->problem == whole.problem && read->entries.at("b")->bytes == packed(8))) << k;
+    EXPECT_TRUE(!read ||
+                (read->problem == whole.problem && read->entries.at("b")->bytes == packed(8)))
+        << k;
   }
 }
 
 TEST(Bookmark, GoesOnFromTheFurthestEntry) {
-  Journal journal({{"under way", entry_with(5, 50)}}, {{"under way", entry_with(2, 20)}, {"done", entry_with(HUGE_VAL, 9)}}, 0);
+  Journal journal({{"under way", entry_with(5, 50)}},
+                  {{"under way", entry_with(2, 20)}, {"done", entry_with(HUGE_VAL, 9)}}, 0);
   int state = 0;
   Bookmark under_way(&journal, "under way");
   EXPECT_FALSE(under_way.recall(state));
@@ -59,9 +63,11 @@ TEST(Checkpoint, SamplesOfEveryFormatResume) {
     const Scratch scratch;
     fs::create_directories(scratch / "resumed");
     fs::copy(sample, scratch / "resumed/checkpoint");
-    const ProgramRun resumed = scratch.run({sample / "checkpoint.prm", "--output", "resumed", "--resume"});
+    const ProgramRun resumed =
+        scratch.run({sample / "checkpoint.prm", "--output", "resumed", "--resume"});
     ASSERT_EQ(resumed.status, 0) << resumed.output;
-    EXPECT_NE(resumed.output.find("Resuming from a checkpoint"), std::string::npos) << resumed.output;
+    EXPECT_NE(resumed.output.find("Resuming from a checkpoint"), std::string::npos)
+        << resumed.output;
 
     ASSERT_EQ(scratch.run({sample / "checkpoint.prm", "--output", "fresh"}).status, 0);
     const auto found = numbers_in(scratch / "resumed");

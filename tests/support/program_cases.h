@@ -38,7 +38,12 @@ inline Words on_ranks(unsigned n_ranks) {
           "--mca",
           "pml",
           "ob1",
-          "--mca", "btl", "self,vader", "--mca", "mpi_yield_when_idle", "1",
+          "--mca",
+          "btl",
+          "self,vader",
+          "--mca",
+          "mpi_yield_when_idle",
+          "1",
           "-np",
           std::to_string(n_ranks)};
 }
