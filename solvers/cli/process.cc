@@ -3,7 +3,7 @@
 extern "C" {
 /// jemalloc's settings. A fresh page costs far more than the arithmetic on it, so pages are huge,
 /// and freed ones are kept for a while.
-const char *malloc_conf = "thp:always,oversize_threshold:0,dirty_decay_ms:2000";
+const char *malloc_conf = "thp:always,oversize_threshold:0";
 
 /// Exported by the threaded builds of OpenBLAS, for use around `fork`.
 [[gnu::weak]] int blas_thread_shutdown_();

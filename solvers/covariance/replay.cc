@@ -1,6 +1,7 @@
 #include "solvers/covariance/replay.h"
 
 #include "solvers/liouville/dg_flow.h"
+#include "solvers/numerics/parallel.h"
 
 namespace rhoflow {
 namespace {
@@ -43,10 +44,16 @@ DgLinearization Replay::at_step(std::size_t step) {
 DgLinearization Replay::at_time(double time, std::size_t first, std::size_t last) {
   const auto [offset, weights] =
       cubic_stencil(std::span(history.times).subspan(first, last - first + 1), time);
-  Vector mixed = Vector::Zero(advection.space.size());
+  Vector mixed(advection.space.size());
   Vector residual = Vector::Zero(advection.modes.size());
   for (Index i = weights.size(); i-- > 0;) {
-    mixed += weights[i] * density(first + offset + i);
+    const Vector &known = density(first + offset + i);
+    for_each_chunk(mixed.size(), 16'384, [&](const Chunk &chunk) {
+      auto part = mixed.segment(chunk.first, chunk.size);
+      if (i + 1 == weights.size())
+        part.setZero();
+      part += weights[i] * known.segment(chunk.first, chunk.size);
+    });
     residual += weights[i] * history.residuals[first + offset + i];
   }
   return {advection, std::move(mixed), residual};

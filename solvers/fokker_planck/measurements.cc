@@ -112,16 +112,17 @@ void add_velocities(const Generator &generator, const Vector &u, const std::vect
                     std::vector<Reading> &readings) {
   const Space &space = *generator.space;
   const Columns current = generator.current_at_points(u);
-  const ArrayXd masses = as_array(space.weights) * as_array(density).abs();
+  const Coefficients &coefficients = generator.coefficients;
   for (unsigned d = 0; d < space.dim; ++d) {
     const double width = extent(space, d);
-    const ArrayXd flux = as_array(space.weights) * as_array(current[d]);
-    // The current is a difference, so its scale is that of the two terms.
-    double scale = flux.abs().sum();
-    for (std::size_t point = 0; point < density.size(); ++point)
-      scale += masses[point] * (std::abs(generator.coefficients.velocity[d][point]) +
-                                generator.coefficients.diffusion[d * space.dim + d][point] / width);
-    const auto sums = space.team->sums(std::array{flux.sum(), scale, masses.sum()});
+    const auto sums = space.team->sums(sums_over_points(density.size(), [&](std::size_t point) {
+      const double mass = space.weights[point] * std::abs(density[point]);
+      const double flux = space.weights[point] * current[d][point];
+      // The current is a difference, so its scale is that of the two terms.
+      const double speed = std::abs(coefficients.velocity[d][point]) +
+                           coefficients.diffusion[d * space.dim + d][point] / width;
+      return std::array{flux, std::abs(flux) + mass * speed, mass};
+    }));
     readings.push_back(
         {"velocity_" + generator.level.model.problem.variables[d], 0, sums[0], sums[1] / sums[2]});
   }

@@ -4,9 +4,9 @@ import re
 from harness import header, row
 
 LARGE = {
-    "Fokker–Planck in 3D": ("lasso_3d", "Discretization/Cells=20", "Discretization/Degree=4", "Tolerance=1e-4"),
+    "Fokker–Planck in 3D": ("lasso_3d", "Discretization/Cells=23", "Discretization/Degree=4", "Tolerance=1e-4"),
     "Fokker–Planck in 2D": ("lasso_2d", "Discretization/Cells=126", "Discretization/Degree=6", "Observables/Eigenvalues=0"),
-    "DG in three variables": ("tanh_3d", "Output times=0.3", "Discretization/Cells=18", "Discretization/Degree=5"),
+    "DG in three variables": ("tanh_3d", "Output times=0.3", "Discretization/Cells=22", "Discretization/Degree=5"),
     "Characteristics": ("sine_bumps", "Tolerance=3e-5", "Discretization/Scheme=characteristics"),
     "Variances": ("tanh_3d_variance",),
     "Langevin paths": ("double_well", "Particles/Count=200000"),
