@@ -46,8 +46,8 @@ Checkpoints::~Checkpoints() {
   writer = {};
   try {
     write();
-  } catch (
-      const std::exception &) { // NOLINT(bugprone-empty-catch): the run's own failure is reported
+  } catch (const std::exception &) { // NOLINT(bugprone-empty-catch)
+    // The run's own failure is the one to report.
   }
 }
 

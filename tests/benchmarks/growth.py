@@ -71,7 +71,10 @@ def table(bench):
     def rows(n):
         draw = random.Random(1)
         inputs = (draw.uniform(-2, 2) for _ in range(n))
-        (bench.scratch / "rows.csv").write_text("x,f\n" + "".join(f"{x:.6f},{math.cos(2 * x) + draw.gauss(0, 0.1):.6f}\n" for x in inputs))
+        # Row by row, since a child's peak memory starts from its parent's.
+        with open(bench.scratch / "rows.csv", "w") as file:
+            file.write("x,f\n")
+            file.writelines(f"{x:.6f},{math.cos(2 * x) + draw.gauss(0, 0.1):.6f}\n" for x in inputs)
         return []
 
     def probes(n, dimension):
