@@ -15,6 +15,8 @@ constexpr double max_points = 2.5e6;
 /// On a mesh that the solver did not choose.
 constexpr double most_points = 1.5 * max_points;
 constexpr double allowed_leak = 0.25;
+constexpr const char *escape =
+    "mass escapes from every box within the solver's limits, as in a blow-up";
 
 unsigned degree_step_in(unsigned dim) {
   return dim == 3 ? 1 : 2;
@@ -103,14 +105,18 @@ public:
     SolutionPointer coarse = adapted_solution();
     while (!coarse->stall) {
       if (is_at_limit && coarse->assessment.total_leak() * tolerance > 0.1 && !best.has_estimates)
-        return give_up(coarse,
-                       "mass escapes from every box within the solver's limits, as in a blow-up");
+        return give_up(coarse, escape);
       const SolutionPointer fine = solve(degree + degree_step, 0.1 * accuracy);
       if (fine->stall)
         return give_up(fine, *fine->stall);
       const double worst = record(coarse, fine);
       if (worst <= 1)
         return best;
+      // Where mass has rushed out once, a density that is far from converged may only hide it.
+      if (n_overflows > 0 && n_fruitless > 0 && best_worst > 10) {
+        best = {};
+        return give_up(overflowing, escape);
+      }
       if (const auto reason = reason_to_stop())
         return give_up(fine, *reason);
       coarse = next_coarse_solution(*coarse, fine, worst);
@@ -155,6 +161,7 @@ private:
   unsigned n_overflows = 0;
   unsigned n_fruitless = 0;
   bool is_at_limit = false;
+  SolutionPointer overflowing; ///< The last one whose mass rushed out of its box.
   Refined best;
   double best_worst = infinity;
 
@@ -188,6 +195,11 @@ private:
     level->accuracy = std::max(any_accuracy, 1e-14);
     describe_fit(*level);
     auto solution = std::make_shared<Solution>(std::move(level), task, observer.journal());
+    for (unsigned side = 0; side < 6; ++side)
+      if (solution->level->rushes_out[side] && solution->assessment.leak[side] * tolerance > 0.1) {
+        overflowing = solution;
+        ++n_overflows;
+      }
     last_work = budget.spent() - work_before;
     last_n_points = n_points(mesh.mesh(), any_degree);
     observer.detail(fmt::format(
@@ -280,8 +292,6 @@ private:
               : "the mean exit time is infinite, because mass wanders off instead of "
                 "being absorbed; remove inf, or add a wall");
     // A wider box does not hold what runs off to infinity.
-    for (unsigned side = 0; side < 6; ++side)
-      n_overflows += solution.level->rushes_out[side] && assessment.leak[side] * tolerance > 0.1;
     if (++n_extensions > 32 || n_overflows > 3) {
       is_at_limit = true;
       return false;

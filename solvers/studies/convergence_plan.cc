@@ -313,8 +313,12 @@ private:
   void refine_tolerance() {
     values.forbid(keys::study_tolerance, "the tolerance is what is refined; list it in Values");
     const bool is_costly = is_training || dim == 3 || imported_cells;
-    const double further = is_costly ? 0.1 : 0.01;
-    set_levels("tolerance", geometric(is_costly ? 1e-1 : 1e-2, 0.1, is_costly ? 3 : 6),
+    // Dean's equation meets 1e-3 with its fewest points, and takes long at 1e-5.
+    const bool has_batches = is_training && values.has(keys::learning_rate);
+    const double further = has_batches ? 0.25 : (is_costly ? 0.1 : 0.01);
+    set_levels("tolerance",
+               has_batches ? geometric(1e-3, 0.4, 3)
+                           : geometric(is_costly ? 1e-1 : 1e-2, 0.1, is_costly ? 3 : 6),
                setting(keys::tolerance), setting(keys::tolerance, further));
     plan.tolerance = further * plan.levels.back().value;
   }

@@ -237,7 +237,7 @@ TEST(Refusals, AnImpossibleToleranceIsNotClaimed) {
 
 TEST(Refusals, ABlowUpIsNotTakenForConservedMass) {
   // By t = 5 most paths have reached infinity.
-  for (const std::string flow : {"Force=x^2", "Force=x^3", "Potential=-x^4/4"}) {
+  for (const std::string flow : {"Force=x^2", "Force=x^3", "Force=exp(x)", "Potential=-x^4/4"}) {
     const Results results = solve_with(
         {flow, "Temperature=1", "Formula=exp(-4*x^2)", "Output times=0.01, 5", "Tolerance=1e-3"});
     EXPECT_TRUE(results.shortfall) << flow;
