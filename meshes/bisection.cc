@@ -76,7 +76,7 @@ std::pair<double, std::size_t> Bisector::cheapest_cut(const std::vector<unsigned
 
 std::vector<std::vector<unsigned>> partition(const Mesh &mesh, unsigned n_parts) {
   std::vector<unsigned> cells(mesh.cells.size());
-  std::iota(cells.begin(), cells.end(), 0);
+  std::ranges::iota(cells, 0);
   if (n_parts == 1)
     return {cells};
   Bisector bisector(mesh);

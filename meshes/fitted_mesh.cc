@@ -3,8 +3,7 @@
 #include "meshes/curve_fitting.h"
 #include "meshes/imported_mesh.h"
 
-#include <fmt/core.h>
-
+#include <format>
 #include <numeric>
 
 namespace rhoflow {
@@ -65,7 +64,7 @@ FittedMesh::FittedMesh(std::vector<Formula> any_formulas, const MeshedDomain &do
   const double most =
       std::reduce(grid_size.begin(), grid_size.end(), 1.0, std::multiplies<double>());
   if (most > max_grid_cells)
-    throw MeshError(fmt::format("{:.0f} cells would not fit in memory", most));
+    throw MeshError(std::format("{:.0f} cells would not fit in memory", most));
   while (current.cells.size() << current.dim <= most)
     current = split_all_cells(current);
 }
@@ -136,7 +135,7 @@ Mesh FittedMesh::fit(Polytopes polytopes, const std::vector<Plane> &planes,
     polytopes.cut(plane);
     if (polytopes.cells.size() > limit)
       throw MeshError(
-          fmt::format("the {} oblique interfaces cut the domain into more than {} pieces",
+          std::format("the {} oblique interfaces cut the domain into more than {} pieces",
                       planes.size(), max_polytopes));
   }
   return polytopes.mesh();
@@ -166,7 +165,7 @@ void FittedMesh::adapt(const std::vector<Vec> &excess, double order, bool may_co
     for (unsigned d = 0; d < current.dim; ++d)
       sums[sheets.of_cell[c][d]] += excess[c][d];
   std::vector<unsigned> ranking(sheets.count);
-  std::iota(ranking.begin(), ranking.end(), 0);
+  std::ranges::iota(ranking, 0);
   std::ranges::sort(ranking, {}, [&](unsigned sheet) { return -sums[sheet]; });
   // A badly resolved cell pollutes its neighbours, which are left until it is mended.
   double left = std::reduce(sums.begin(), sums.end());

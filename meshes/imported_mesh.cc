@@ -3,7 +3,8 @@
 #include "meshes/curved_cells.h"
 
 #include <boost/pending/disjoint_sets.hpp>
-#include <fmt/format.h>
+
+#include <format>
 
 namespace rhoflow {
 namespace {
@@ -55,7 +56,7 @@ void mark_walls(const MeshedDomain &domain, Polytopes &polytopes) {
       if (!domain.boundaries[k].absorbs)
         continue;
       if (found == users.end() || found->second.size() != 1)
-        throw MeshError(fmt::format("'{}' is not on the boundary of the mesh, so it cannot absorb",
+        throw MeshError(std::format("'{}' is not on the boundary of the mesh, so it cannot absorb",
                                     domain.boundaries[k].name));
       found->second[0]->wall = k;
     }
@@ -100,12 +101,12 @@ void require_valid_cells(const MeshedDomain &domain, const Polytopes &polytopes)
       is_valid = is_valid && std::abs(side) > 1e-12 && (is_new || first->second * side < 0);
     }
     if (!is_valid)
-      throw MeshError(fmt::format("the cell at ({:.6g}) is flat, inverted or not convex",
-                                  fmt::join(std::span(centre).first(dim), ", ")));
+      throw MeshError(std::format("the cell at ({:n:.6g}) is flat, inverted or not convex",
+                                  std::span(centre).first(dim)));
     if (!domain.midpoints.empty() && is_folded(domain, corners))
-      throw MeshError(fmt::format("the curved cell at ({:.6g}) is inverted; use smaller cells "
+      throw MeshError(std::format("the curved cell at ({:n:.6g}) is inverted; use smaller cells "
                                   "there, or Gmsh's option Mesh.HighOrderOptimize",
-                                  fmt::join(std::span(centre).first(dim), ", ")));
+                                  std::span(centre).first(dim)));
   }
 }
 
@@ -120,9 +121,9 @@ void require_one_piece(const Polytopes &polytopes) {
     if (pieces.find_set(c) != pieces.find_set(std::size_t{0})) {
       const Vec centre = polytopes.centre(vertices_of(polytopes.cells[c]));
       throw MeshError(
-          fmt::format("the part around ({:.6g}) shares no face with the rest of the mesh; "
+          std::format("the part around ({:n:.6g}) shares no face with the rest of the mesh; "
                       "join shapes that touch with Gmsh's BooleanFragments or Coherence",
-                      fmt::join(std::span(centre).first(polytopes.dim), ", ")));
+                      std::span(centre).first(polytopes.dim)));
     }
 }
 

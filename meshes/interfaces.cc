@@ -3,8 +3,7 @@
 #include "meshes/grid.h"
 #include "solvers/formula/switches.h"
 
-#include <fmt/format.h>
-
+#include <format>
 #include <random>
 
 namespace rhoflow {
@@ -142,7 +141,7 @@ private:
         if (std::abs(*position - plane.offset) <= 1e-13 * std::abs(plane.offset) + 4e-15 * extent)
           return;
     if (found.planes.size() == max_planes)
-      throw MeshError(fmt::format("the formulas have more than {} interfaces", max_planes));
+      throw MeshError(std::format("the formulas have more than {} interfaces", max_planes));
     found.planes.push_back(plane);
   }
 };

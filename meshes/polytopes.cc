@@ -19,7 +19,7 @@ std::vector<Edge> edges_of(const Facet &facet) {
 }
 
 bool holds(const Facet &facet, unsigned vertex) {
-  return std::ranges::find(facet.vertices, vertex) != facet.vertices.end();
+  return std::ranges::contains(facet.vertices, vertex);
 }
 
 class Cutter {
@@ -247,7 +247,7 @@ bool is_simple(unsigned dim, const Polytope &polytope) {
 std::vector<unsigned> vertices_of(const Polytope &polytope) {
   std::vector<unsigned> all;
   for (const Facet &facet : polytope)
-    all.insert(all.end(), facet.vertices.begin(), facet.vertices.end());
+    all.append_range(facet.vertices);
   std::ranges::sort(all);
   all.erase(std::unique(all.begin(), all.end()), all.end());
   return all;

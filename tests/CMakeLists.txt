@@ -3,7 +3,7 @@ find_package(GTest REQUIRED)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
 list(FILTER support_sources EXCLUDE REGEX plain_advection)
 add_library(test_support STATIC ${support_sources})
-target_link_libraries(test_support PUBLIC rhoflow with_deal_ii)
+target_link_libraries(test_support PUBLIC rhoflow_core with_deal_ii)
 add_dependencies(test_support modules rhoflow_program)
 set_source_files_properties(support/files.cc PROPERTIES COMPILE_DEFINITIONS
   "RHOFLOW_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";RHOFLOW_PROGRAM=\"${PROJECT_BINARY_DIR}/rhoflow\"")
@@ -19,7 +19,7 @@ foreach(folder IN LISTS folders)
   target_link_libraries(test_${folder} PRIVATE test_support GTest::gtest_main)
   add_test(NAME ${folder} COMMAND test_${folder})
 endforeach()
-
+target_link_libraries(test_cli PRIVATE rhoflow)
 
 file(GLOB benchmark_sources CONFIGURE_DEPENDS benchmarks/*.cc)
 foreach(source IN LISTS benchmark_sources)
@@ -45,6 +45,7 @@ add_test(NAME install COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} -
 add_test(NAME installed_library COMMAND ${CMAKE_CTEST_COMMAND} --build-and-test
   ${prefix}/share/rhoflow/examples/library ${CMAKE_CURRENT_BINARY_DIR}/example
   --build-generator ${CMAKE_GENERATOR} --build-options -DCMAKE_PREFIX_PATH=${prefix}
+  -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} "-DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS}"
   --test-command escape_time)
 # A Gmsh mesh needs a module, and is found by a relative path.
 add_test(NAME installed_program COMMAND ${prefix}/bin/rhoflow check

@@ -1,5 +1,9 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(escape_time LANGUAGES CXX)
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL GNU OR CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "This example needs GCC 16. conda-forge has it: see docs/install.md.")
+endif()
+set(CMAKE_CXX_STANDARD 23)
 
 find_package(rhoflow 0.1 REQUIRED)
 add_executable(escape_time escape_time.cc)

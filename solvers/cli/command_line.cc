@@ -3,8 +3,8 @@
 #include "solvers/formula/nearest_name.h"
 
 #include <boost/program_options.hpp>
-#include <fmt/core.h>
 
+#include <format>
 #include <sstream>
 
 namespace rhoflow {
@@ -67,12 +67,12 @@ void read_command(Words words, CommandLine &line) {
   const bool is_named = name != names.end();
   if (!is_named && words.size() > 1)
     throw InputError(
-        fmt::format("unknown command '{}'{}", words.front(), suggestion(words.front(), names)));
+        std::format("unknown command '{}'{}", words.front(), suggestion(words.front(), names)));
   line.command = is_named ? static_cast<Command>(name - names.begin()) : Command::run;
   const bool takes_file = line.command != Command::parameters;
   if (is_named && words.size() != (takes_file ? 2 : 1))
     throw InputError(
-        fmt::format("'rhoflow {}' takes {} parameter file", *name, takes_file ? "one" : "no"));
+        std::format("'rhoflow {}' takes {} parameter file", *name, takes_file ? "one" : "no"));
   line.file = words.back();
 }
 
@@ -106,14 +106,14 @@ CommandLine parse_command_line(int argc, const char *const *argv) {
   if (given.contains("threads")) {
     const int n = given["threads"].as<int>();
     if (n < 1)
-      throw InputError(fmt::format("--threads takes a number from 1 up, found {}", n));
+      throw InputError(std::format("--threads takes a number from 1 up, found {}", n));
     line.n_threads = n;
   }
   if (given.contains("checkpoint-every")) {
     const double seconds = line.run.checkpoint_interval = given["checkpoint-every"].as<double>();
     if (!(seconds >= 1e-3 && seconds <= 1e7))
       throw InputError(
-          fmt::format("--checkpoint-every takes from 0.001 to 1e7 seconds, found {}", seconds));
+          std::format("--checkpoint-every takes from 0.001 to 1e7 seconds, found {}", seconds));
   }
   line.run.overwrite = given.contains("overwrite");
   line.run.resume = given.contains("resume");

@@ -1,8 +1,9 @@
 #include "solvers/cli/console.h"
 
-#include <fmt/core.h>
-
 #include <unistd.h>
+
+#include <format>
+#include <print>
 #include <utility>
 
 namespace rhoflow {
@@ -10,9 +11,9 @@ namespace {
 
 std::string duration_text(double seconds) {
   if (seconds < 100)
-    return fmt::format("{:.0f} s", std::ceil(seconds));
-  return seconds < 6000 ? fmt::format("{:.0f} min", seconds / 60)
-                        : fmt::format("{:.1f} h", seconds / 3600);
+    return std::format("{:.0f} s", std::ceil(seconds));
+  return seconds < 6000 ? std::format("{:.0f} min", seconds / 60)
+                        : std::format("{:.1f} h", seconds / 3600);
 }
 
 } // namespace
@@ -43,14 +44,14 @@ void Console::progress(std::string_view task, double fraction) {
 
   fraction = std::min(fraction, 1.0);
   const double elapsed = std::chrono::duration<double>(now - task_start).count();
-  const std::string status = fmt::format("{:3.0f}%, {} left", 100 * fraction,
+  const std::string status = std::format("{:3.0f}%, {} left", 100 * fraction,
                                          duration_text(elapsed * (1 - fraction) / fraction));
   constexpr int bar_width = 20;
   if (is_terminal)
-    fmt::print("\r\033[K{:.36} [{:<{}}] {}", task,
+    std::print("\r\033[K{:.36} [{:<{}}] {}", task,
                std::string(static_cast<std::size_t>(fraction * bar_width), '#'), bar_width, status);
   else
-    fmt::print("{}: {}\n", task, status);
+    std::println("{}: {}", task, status);
   shows_bar = is_terminal;
   std::fflush(stdout);
 }
@@ -59,7 +60,7 @@ void Console::note(const std::string &line) {
   const std::scoped_lock lock(mutex);
   clear_bar();
   if (!quiet)
-    fmt::print("{}\n", line);
+    std::println("{}", line);
   std::fflush(stdout);
 }
 

@@ -8,6 +8,7 @@
 #include "solvers/studies/version.h"
 
 #include <iostream>
+#include <print>
 #include <thread>
 
 namespace rhoflow {
@@ -69,7 +70,7 @@ ExitStatus execute(const CommandLine &line) {
 ExitStatus fail(const Team &team, std::string_view message, ExitStatus status) {
   while (!team.is_first_to_fail())
     std::this_thread::sleep_for(std::chrono::hours(1));
-  std::cerr << "rhoflow: " + std::string(message) + '\n';
+  std::println(stderr, "rhoflow: {}", message);
   team.abort(status);
   return status;
 }

@@ -4,7 +4,8 @@
 #include "solvers/numerics/parallel.h"
 
 #include <Eigen/Eigenvalues>
-#include <fmt/core.h>
+
+#include <format>
 
 namespace rhoflow {
 namespace {
@@ -98,7 +99,7 @@ public:
     const std::string prefix = of_sgd ? "sgd_" : "";
     for (Index k = 0; k < fields.cols(); ++k)
       frame.fields.push_back({k < n_own ? prefix + "omega_" + names[2 + k]
-                                        : fmt::format("{}mode_{}", prefix, k - n_own + 1),
+                                        : std::format("{}mode_{}", prefix, k - n_own + 1),
                               to_columns(run.space.sample(as_span(fields.col(k)),
                                                           std::get<UniformGrid>(frame.geometry)))});
 
@@ -120,7 +121,7 @@ private:
   void tabulate(const std::string &prefix, double time, const Vector &output,
                 const Matrix &covariance, const Matrix &modes, Results &results) const {
     std::vector<std::string> columns{"time"};
-    columns.insert(columns.end(), model.problem.inputs.begin(), model.problem.inputs.end());
+    columns.append_range(model.problem.inputs);
     std::vector<std::string> pair_columns = columns;
     for (const std::string &input : model.problem.inputs)
       pair_columns.push_back(input + "'");
@@ -147,11 +148,11 @@ private:
     const std::vector<double> x = to_list(shown.points.col(0));
     const std::string &input = model.problem.inputs[0];
     const std::string prefix = of_sgd ? "sgd_" : "";
-    const std::string source = fmt::format("from {}, t = {:g}", of_sgd ? "SGD" : "the start", time);
+    const std::string source = std::format("from {}, t = {:g}", of_sgd ? "SGD" : "the start", time);
     if (const auto width = model.problem.fluctuations.pictured_width; !of_sgd)
       results.plots.push_back(
           {"output_band",
-           fmt::format("Two standard deviations at width {}, t = {:g}", width, time),
+           std::format("Two standard deviations at width {}, t = {:g}", width, time),
            {input},
            {"output"},
            {{"", x, to_list(output), Series::Style::line,
@@ -161,7 +162,7 @@ private:
                 {input},
                 {"covariance"}};
     for (Index j = 4; j < output.size(); j += 8)
-      slices.series.push_back({fmt::format("with {:.2g}", x[j]), x, to_list(covariance.col(j))});
+      slices.series.push_back({std::format("with {:.2g}", x[j]), x, to_list(covariance.col(j))});
     Plot shapes{prefix + "output_modes", "Leading modes " + source, {input}, {"mode"}};
     for (Index k = 0; k < modes.cols(); ++k)
       shapes.series.push_back({std::to_string(k + 1), x, to_list(modes.col(k))});
@@ -182,7 +183,7 @@ Plot variance_history(const Results &results, const std::string &prefix, std::si
             {"time"},
             {prefix == "variance_" ? "n Var f" : "Var f / theta"}};
   for (std::size_t k = 1; k <= n_probes; k += 1 + n_probes / 7) {
-    Series &series = plot.series.emplace_back(Series{fmt::format("probe {}", k), {}, {}});
+    Series &series = plot.series.emplace_back(Series{std::format("probe {}", k), {}, {}});
     const std::string name = prefix + std::to_string(k);
     for (const Estimate &estimate : results.estimates)
       if (estimate.quantity == name) {

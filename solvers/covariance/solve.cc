@@ -5,7 +5,8 @@
 #include "solvers/liouville/solve.h"
 #include "solvers/numerics/bookmark.h"
 
-#include <fmt/core.h>
+#include <format>
+#include <ranges>
 
 namespace rhoflow {
 namespace {
@@ -113,7 +114,7 @@ public:
   std::optional<std::string> shortfall() const {
     for (std::size_t i = 0; i < moments.size(); ++i)
       if (!(excess(i, 0.01) <= 1))
-        return fmt::format(
+        return std::format(
             "at t = {:g} the variances need a finer mesh than {}", problem.output_times[i],
             problem.discretization.cells.empty() ? "the limits allow" : "Discretization/Cells");
     return std::nullopt;
@@ -231,7 +232,7 @@ private:
     const Survey &survey = design.survey;
     const DgResolution current = resolution(level);
     const double end = problem.output_times[open.back()];
-    const std::string task = fmt::format("Variances with {:.0f} unknowns", current.n_unknowns());
+    const std::string task = std::format("Variances with {:.0f} unknowns", current.n_unknowns());
     const double accuracy =
         std::max(1e-13, 1e-2 * problem.fluctuations.tolerance / (1 << level / 2 * 2));
     const DgSolution solution = solve_dg(
@@ -251,7 +252,7 @@ private:
 
     Found found;
     Bookmark bookmark(observer.journal(),
-                      fmt::format("variances {}, {}, {} lanes", level, current.description(),
+                      std::format("variances {}, {}, {} lanes", level, current.description(),
                                   solution.space->n_lanes),
                       *solution.space->team);
     if (!bookmark.recall(found.on_mesh, found.along_paths, block_size, mean_squares)) {
@@ -276,7 +277,7 @@ private:
       worst = std::max(worst, excess(open[k], 0.01));
     }
     observer.detail(
-        fmt::format("variances at {} times, {}, {:.0f} test functions: error / allowed is {:.2g}",
+        std::format("variances at {} times, {}, {:.0f} test functions: error / allowed is {:.2g}",
                     open.size(), current.description(), block_size, worst));
   }
 
@@ -305,8 +306,8 @@ void add_beside_path(MeanFieldProblem problem, Results &results, Observer &obser
   std::ranges::copy_if(
       plain.estimates, std::back_inserter(results.estimates),
       [&](const Estimate &one) { return std::ranges::count(names, one.quantity) == 0; });
-  std::ranges::move(plain.tables, std::back_inserter(results.tables));
-  std::ranges::move(plain.plots, std::back_inserter(results.plots));
+  results.tables.append_range(plain.tables | std::views::as_rvalue);
+  results.plots.append_range(plain.plots | std::views::as_rvalue);
   if (!results.shortfall)
     results.shortfall = plain.shortfall;
 }

@@ -41,7 +41,7 @@ LobattoBasis make_basis(unsigned degree) {
   for (unsigned row = 0; row < n; ++row) {
     // Mass is conserved because a constant has no slope.
     const auto own = slopes.subspan(std::size_t{row} * n, n);
-    basis.derivative.entries[row * n + row] -= std::accumulate(own.begin(), own.end(), 0.0);
+    basis.derivative.entries[row * n + row] -= std::ranges::fold_left(own, 0.0, std::plus());
     // The rule integrates the square of every polynomial exactly but that of the last.
     const double square = row < degree ? 1 : 2 + 1.0 / degree;
     for (unsigned q = 0; q < n; ++q)

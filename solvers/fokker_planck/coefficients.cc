@@ -4,8 +4,8 @@
 #include "solvers/numerics/parallel.h"
 #include "solvers/problem/input_error.h"
 
-#include <fmt/format.h>
-
+#include <algorithm>
+#include <format>
 #include <ranges>
 
 namespace rhoflow::conforming {
@@ -13,9 +13,8 @@ namespace {
 
 [[noreturn]] void refuse_diffusion(const Space &space, std::size_t point, std::string_view fault) {
   const Vec x = space.position(point);
-  throw InputError(keys::diffusion,
-                   fmt::format("at ({:.6g}) the diffusion {}",
-                               fmt::join(std::span(x).first(space.dim), ", "), fault));
+  throw InputError(keys::diffusion, std::format("at ({:n:.6g}) the diffusion {}",
+                                                std::span(x).first(space.dim), fault));
 }
 
 void require_semi_definite(const Coefficients &coefficients, const Space &space,
@@ -47,7 +46,7 @@ Vec shared_normal(const Space &space, std::size_t point, std::size_t other) {
     const auto on_face = space.face_points(cell, face);
     const auto own = std::ranges::find(on_face, point, &FacePoint::point);
     const auto is_shared = [&](const FacePoint &p) {
-      return std::ranges::find(across, space.node_of[p.point]) != across.end();
+      return std::ranges::contains(across, space.node_of[p.point]);
     };
     if (own != on_face.end() && std::ranges::all_of(on_face, is_shared))
       return normalized(own->area);
@@ -168,7 +167,7 @@ Coefficients::Coefficients(const Model &model, const Space &space, double time)
       require_semi_definite(*this, space, point);
     } catch (const InputError &error) {
       throw time > 0
-          ? InputError(keys::diffusion, fmt::format("{} when t = {:.6g}", error.what(), time))
+          ? InputError(keys::diffusion, std::format("{} when t = {:.6g}", error.what(), time))
           : error;
     }
 }

@@ -183,7 +183,7 @@ constexpr std::size_t block_size = 256;
 
 Dissection::Dissection(const Space &space, std::span<const unsigned> kept) {
   std::vector<unsigned> cells(space.n_cells());
-  std::iota(cells.begin(), cells.end(), 0);
+  std::ranges::iota(cells, 0);
   FrontBuilder(space, kept, *this).add_fronts(cells);
   // The nodes between ranks are factored in a general sparse format, at several times the cost.
   const double n_shared = space.shared_nodes.size();

@@ -4,7 +4,8 @@
 #include "solvers/problem/input_error.h"
 
 #include <Eigen/LU>
-#include <fmt/format.h>
+
+#include <format>
 
 namespace rhoflow::conforming {
 namespace {
@@ -41,9 +42,9 @@ std::array<double, 2> jump_weights(const Generator &generator, const Link &link)
     if (!(across[side] > 1e-9 * generator.coefficients.diffusion_trace(point))) {
       const Vec x = generator.space->position(point);
       throw InputError(keys::scheme,
-                       fmt::format("interface control needs diffusion across each interface, and "
-                                   "there is none at ({:.6g}); use conforming",
-                                   fmt::join(std::span(x).first(generator.space->dim), ", ")));
+                       std::format("interface control needs diffusion across each interface, and "
+                                   "there is none at ({:n:.6g}); use conforming",
+                                   std::span(x).first(generator.space->dim)));
     }
   }
   const double mean = (across[0] + across[1]) / 2;
@@ -60,7 +61,7 @@ public:
         solvers(parts.regions.size()) {
     const double n_links = parts.links.size();
     if (n_links > max_links)
-      throw Stalled(fmt::format("the interfaces have {} points, and interface control takes {}",
+      throw Stalled(std::format("the interfaces have {} points, and interface control takes {}",
                                 n_links, max_links));
     double setup_work = std::pow(n_links, 3) / 40;
     for (const Region &region : parts.regions) {

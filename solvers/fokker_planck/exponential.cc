@@ -4,6 +4,7 @@
 #include "solvers/fokker_planck/small_dense.h"
 #include "solvers/formula/simd.h"
 
+#include <algorithm>
 #include <numeric>
 #include <ranges>
 
@@ -22,7 +23,7 @@ std::vector<double> chebyshev_coefficients(double z, double accuracy) {
       std::ranges::transform(terms, terms.begin(), [](double term) { return term * 1e-200; });
   }
   terms[0] /= 2;
-  const double sum = std::accumulate(terms.begin(), terms.end(), 0.0);
+  const double sum = std::ranges::fold_left(terms, 0.0, std::plus());
   std::ranges::transform(terms, terms.begin(), [&](double term) { return term / sum; });
   while (terms.size() > 2 && terms.back() < accuracy) {
     terms[terms.size() - 2] += terms.back();

@@ -4,7 +4,7 @@
 #include "solvers/fokker_planck/resolvent.h"
 #include "solvers/fokker_planck/space_density.h"
 
-#include <fmt/core.h>
+#include <format>
 
 namespace rhoflow::conforming {
 namespace {
@@ -176,7 +176,7 @@ private:
         generator->is_symmetric() != (solution.mode_form == Form::symmetric))
       own.emplace(level, 0, solution.mode_form);
     for (std::size_t k = 0; k < solution.modes.size(); ++k)
-      builder.add_density(fmt::format("mode_{}", k + 1), own ? *own : *generator,
+      builder.add_density(std::format("mode_{}", k + 1), own ? *own : *generator,
                           solution.modes[k].shape);
   }
 };
@@ -185,7 +185,7 @@ private:
 
 std::string Checks::summary(const Model &model, const Results &results) const {
   std::string line =
-      fmt::format("Checks: mass defect {:.1e}, negative mass {:.1e}, jump of n·J {:.1e}",
+      std::format("Checks: mass defect {:.1e}, negative mass {:.1e}, jump of n·J {:.1e}",
                   mass_defect, negative_mass, current_jump);
   if (!model.is_gradient_flow || !model.is_closed())
     return line + ".";
@@ -196,11 +196,11 @@ std::string Checks::summary(const Model &model, const Results &results) const {
       rise = std::max(rise, last ? estimate.value - last->value : 0);
       last = &estimate;
     }
-  line += fmt::format(", rise of the free energy {:.1e}", rise);
+  line += std::format(", rise of the free energy {:.1e}", rise);
   const Estimate *const latest = results.find("free_energy", model.last_finite_time());
   if (latest && gibbs_free_energy)
     line +=
-        fmt::format("; relative entropy to the Gibbs state {:.2g} at t = {:g}",
+        std::format("; relative entropy to the Gibbs state {:.2g} at t = {:g}",
                     std::max(0.0, latest->value - *gibbs_free_energy) / *model.problem.temperature,
                     latest->time);
   return line + ".";

@@ -6,7 +6,7 @@
 #include "solvers/numerics/parallel.h"
 #include "solvers/problem/input_error.h"
 
-#include <fmt/format.h>
+#include <format>
 
 namespace rhoflow::conforming {
 namespace {
@@ -187,10 +187,10 @@ void Generator::set_walls() {
       else if (!diffuses && leaving > 1e-9 * nearby / depth) {
         const Vec x = space->position(point);
         throw InputError(keys::absorbing,
-                         fmt::format("at ({:.6g}) the flow runs into a reflecting wall with no "
+                         std::format("at ({:n:.6g}) the flow runs into a reflecting wall with no "
                                      "diffusion across it, so mass would gather there; make the "
                                      "wall absorbing or periodic, or remove it",
-                                     fmt::join(std::span(x).first(space->dim), ", ")));
+                                     std::span(x).first(space->dim)));
       }
     }
   });

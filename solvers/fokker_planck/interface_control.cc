@@ -5,7 +5,7 @@
 #include "solvers/fokker_planck/measured_scheme.h"
 #include "solvers/fokker_planck/sdirk.h"
 
-#include <fmt/core.h>
+#include <format>
 
 namespace rhoflow::conforming {
 namespace {
@@ -129,7 +129,7 @@ private:
       const PhaseTimer timer(observer, "interface control");
       auto attempt = std::make_unique<ControlRun>(level, whole, task, penalty, accuracy, budget);
       Measured measured = measure(attempt->trial.solution.readings, reference.results);
-      observer.detail(fmt::format("  interface control with penalty {:.1e}: {:.2g} tolerances from "
+      observer.detail(std::format("  interface control with penalty {:.1e}: {:.2g} tolerances from "
                                   "the conforming solution, work {:.2g}",
                                   penalty, measured.distance, budget.spent()));
       const bool has_helped = !best || measured.distance < 0.5 * best_measured.distance;
@@ -163,7 +163,7 @@ private:
       functional = std::max(functional, row[2]);
       table.rows.push_back(row);
     }
-    observer.note(fmt::format(
+    observer.note(std::format(
         "Interface control: {} region{}, {} fluxes, penalty {:.3g}; {} implicit steps with {} "
         "iterations, at most {} in one; jump of the density {:.1e}, functional {:.1e}.",
         run.parts.regions.size(), run.parts.regions.size() == 1 ? "" : "s", run.parts.links.size(),

@@ -3,7 +3,7 @@
 #include "solvers/fokker_planck/jko_run.h"
 #include "solvers/problem/input_error.h"
 
-#include <fmt/core.h>
+#include <format>
 
 namespace rhoflow::conforming {
 namespace {
@@ -208,7 +208,7 @@ private:
       ladder.finest = std::move(run);
       const bool is_done = assess(ladder, reference.results);
       observer.detail(
-          fmt::format("  JKO with {} cells and {} steps: {:.2g} tolerances, work {:.2g}",
+          std::format("  JKO with {} cells and {} steps: {:.2g} tolerances, work {:.2g}",
                       solution.level->space->n_cells(), ladder.finest->n_steps, ladder.best.excess,
                       budget.spent() - before));
       if (is_done || ladder.shortfall)
@@ -248,17 +248,17 @@ private:
     const JkoRun &finest = *ladder.finest;
     const Space &space = *finest.trial.level().space;
     resolution = {space.n_nodes, space.n_cells(), 1, fixed.time_step.value_or(finest.longest_step)};
-    observer.note(fmt::format(
+    observer.note(std::format(
         "JKO with the {}Wasserstein distance: {} cells, {} steps of up to {:.3g}{}; least density "
         "{:.1e}{}.",
         space.dim == 1 ? "" : "linearised ", space.n_cells(), finest.n_steps, finest.longest_step,
         ladder.n_extrapolated > 1
-            ? fmt::format(", extrapolated from up to {} runs", ladder.n_extrapolated)
+            ? std::format(", extrapolated from up to {} runs", ladder.n_extrapolated)
             : "",
         finest.least_density,
         finest.trial.level().model.depends_on_time
             ? ""
-            : fmt::format(", largest rise of the free energy in a step {:.1e}",
+            : std::format(", largest rise of the free energy in a step {:.1e}",
                           finest.largest_rise)));
     const auto &rows = finest.free_energies;
     const std::size_t n_rows = std::min<std::size_t>(rows.size(), 5000);
@@ -274,7 +274,7 @@ private:
 void require_free_energy_flow(const FokkerPlanckProblem &problem) {
   const auto require = [](bool holds, std::string_view reason) {
     if (!holds)
-      throw InputError(keys::scheme, fmt::format("jko {}; use conforming", reason));
+      throw InputError(keys::scheme, std::format("jko {}; use conforming", reason));
   };
   const Model model(problem);
   require(problem.temperature > 0.0, "needs a positive Temperature, and no other Diffusion");

@@ -1,6 +1,6 @@
 #include "solvers/fokker_planck/jko_run.h"
 
-#include <fmt/core.h>
+#include <format>
 
 namespace rhoflow::conforming {
 namespace {
@@ -51,7 +51,7 @@ void JkoRun::record(const Generator &generator, const JkoFlow &flow, double time
       reading.value = flow.free_energy();
     // Linear interpolation would err by an amount that no extrapolation removes.
     for (std::size_t k = 0; k < probes.size(); ++k)
-      if (probes[k] && reading.quantity == fmt::format("density_{}", k + 1))
+      if (probes[k] && reading.quantity == std::format("density_{}", k + 1))
         reading.value = std::max(0.0, cells.interpolate(values, *probes[k]));
   }
 }
@@ -63,7 +63,7 @@ void JkoRun::integrate(const Task &task, const JkoSettings &settings, Observer &
   const Vector start = generator->masses_of(task.start.state(*generator));
   const auto flow = model.dim == 1 ? wasserstein_flow(level, start) : linearized_flow(level, start);
   free_energies.push_back({0, flow->free_energy()});
-  const std::string name = fmt::format("JKO steps on {} cells", level.space->n_cells());
+  const std::string name = std::format("JKO steps on {} cells", level.space->n_cells());
 
   double now = 0;
   double last_switch = 0;

@@ -26,7 +26,7 @@ public:
       const MappedLattice lattice(space.mesh, space.mesh.cells[cell], coordinates);
       std::vector<double> values = times_volume(sampler(lattice.points, 0)[0], lattice, part);
       if (const auto axis = ++n_parts < max_parts ? axis_to_split(values, reach) : std::nullopt) {
-        std::ranges::copy(halves_of(part, *axis), std::back_inserter(parts));
+        parts.append_range(halves_of(part, *axis));
         continue;
       }
       if (settings.factor)

@@ -10,7 +10,7 @@ Trial::Trial(const Model &model, const Task &task, Mesh mesh, unsigned degree, B
       gauges(*solution.level) {}
 
 void Trial::record(const Generator &generator, const Vector &u, double time) {
-  std::ranges::copy(gauges.read(generator, u, time), std::back_inserter(solution.readings));
+  solution.readings.append_range(gauges.read(generator, u, time));
   Vector masses = generator.masses_of(u);
   solution.worst_mass_defect = std::max(solution.worst_mass_defect, std::abs(masses.sum() - 1));
   const std::size_t n_times = level().model.problem.output_times.size();

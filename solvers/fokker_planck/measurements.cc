@@ -5,7 +5,7 @@
 #include "solvers/formula/simd.h"
 #include "solvers/formula/switches.h"
 
-#include <fmt/core.h>
+#include <format>
 
 namespace rhoflow::conforming {
 namespace {
@@ -240,7 +240,7 @@ std::vector<Reading> Gauges::read(const Generator &generator, const Vector &u, d
   if (time > 0 || std::holds_alternative<Formula>(model.problem.start)) {
     const double scale = mass > 1e-9 ? peak / mass : 1 / volume_of(space);
     for (std::size_t k = 0; const double value : densities_at(probes(space), generator, u))
-      readings.push_back({fmt::format("density_{}", ++k), time, value, scale});
+      readings.push_back({std::format("density_{}", ++k), time, value, scale});
     if (model.has_free_energy)
       readings.push_back(
           {"free_energy", time, free_energy(generator, density), *model.problem.temperature});

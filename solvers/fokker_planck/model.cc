@@ -5,8 +5,7 @@
 #include "solvers/numerics/parallel.h"
 #include "solvers/problem/input_error.h"
 
-#include <fmt/format.h>
-
+#include <format>
 #include <random>
 
 namespace rhoflow::conforming {
@@ -157,10 +156,9 @@ std::vector<Samples> Sampler::operator()(const Columns &points, double time) con
     Point place;
     for (const auto &coordinates : points)
       place.push_back(coordinates[bad - column.begin()]);
-    throw InputError(*key, fmt::format("the formula or its slope is {} at ({:.6g}){}",
-                                       std::isnan(*bad) ? "undefined" : "infinite",
-                                       fmt::join(place, ", "),
-                                       time > 0 ? fmt::format(" when t = {:.6g}", time) : ""));
+    throw InputError(*key, std::format("the formula or its slope is {} at ({:n:.6g}){}",
+                                       std::isnan(*bad) ? "undefined" : "infinite", place,
+                                       time > 0 ? std::format(" when t = {:.6g}", time) : ""));
   }
   std::vector<Samples> samples;
   samples.reserve(formulas.size());
@@ -230,8 +228,8 @@ void Model::require_well_posed_limit() const {
 
 std::vector<Formula> Model::dynamics() const {
   std::vector<Formula> formulas{problem.potential};
-  formulas.insert(formulas.end(), problem.force.begin(), problem.force.end());
-  formulas.insert(formulas.end(), problem.diffusion.begin(), problem.diffusion.end());
+  formulas.append_range(problem.force);
+  formulas.append_range(problem.diffusion);
   return formulas;
 }
 
@@ -244,26 +242,23 @@ std::vector<Formula> Model::all_formulas() const {
                                                             Formula::variable(0), Formula(0)})}));
   if (const auto *start = std::get_if<Formula>(&problem.start))
     formulas.push_back(*start);
-  std::ranges::copy(average_formulas(problem), std::back_inserter(formulas));
+  formulas.append_range(average_formulas(problem));
   return formulas;
 }
 
 std::vector<double> Model::switch_times(Interval range) const {
   std::vector<double> times;
   for (const Formula &part : time_dependent_parts)
-    std::ranges::copy(switch_positions(part, dim, range), std::back_inserter(times));
+    times.append_range(switch_positions(part, dim, range));
   // The density at a probe, which a cycle average integrates, has a kink when one passes by.
   for (const Point &probe :
        problem.period &&wants_limit() ? problem.observables.probes : std::vector<Point>())
     for (const Formula &formula : dynamics())
-      std::ranges::copy(
-          switch_positions(formula.substitute(std::vector<Formula>(probe.begin(), probe.end())),
-                           dim, range),
-          std::back_inserter(times));
+      times.append_range(switch_positions(
+          formula.substitute(std::vector<Formula>(probe.begin(), probe.end())), dim, range));
   // Mass is absorbed before closing walls meet, and no step may pass that time.
   const Formula width = problem.walls[0].upper.position - problem.walls[0].lower.position;
-  std::ranges::copy(switch_positions(Formula::apply(Operation::abs, {width}), dim, range),
-                    std::back_inserter(times));
+  times.append_range(switch_positions(Formula::apply(Operation::abs, {width}), dim, range));
   std::ranges::sort(times);
   return times;
 }

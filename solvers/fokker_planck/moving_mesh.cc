@@ -3,7 +3,7 @@
 #include "solvers/formula/switches.h"
 #include "solvers/problem/input_error.h"
 
-#include <fmt/core.h>
+#include <format>
 
 namespace rhoflow::conforming {
 namespace {
@@ -87,7 +87,7 @@ std::optional<MeshMotion> MeshMotion::of(const Model &model, Interval range) {
     return std::nullopt;
 
   std::vector<Formula> all = kink_paths(model, range);
-  all.insert(all.end(), walls.begin(), walls.end());
+  all.append_range(walls);
   if (MeshMotion motion(all); !all.empty() && motion.tracks(model, range))
     return motion;
   if (!walls_move)
@@ -132,7 +132,7 @@ Space MeshMotion::moved(Space space, double time) const {
   const auto now = anchors(time);
   if (std::ranges::adjacent_find(now, [](double a, double b) { return !(a < b); }) != now.end())
     throw InputError(keys::upper_corner,
-                     fmt::format("the walls meet, or a kink meets a wall, by t = {:g}", time));
+                     std::format("the walls meet, or a kink meets a wall, by t = {:g}", time));
   std::vector<double> speeds;
   speeds.reserve(paths.size());
   for (const Path &path : paths)

@@ -1,6 +1,6 @@
 #include "solvers/fokker_planck/radau.h"
 
-#include <fmt/core.h>
+#include <format>
 
 namespace rhoflow::conforming {
 namespace {
@@ -149,7 +149,7 @@ void RadauStepper::advance(Vector &masses, Interval span, const StageVisitor &vi
     if (!(ratio <= 1)) {
       step = size * (converged ? std::min(change, 0.7) : 0.3);
       if (!(step > 1e-15 * now && step > 1e-25 * span.upper))
-        throw Stalled(fmt::format("the time step collapsed at t = {:g}", now));
+        throw Stalled(std::format("the time step collapsed at t = {:g}", now));
       continue;
     }
     for (Eigen::Index i = 0; i < n_stages; ++i)

@@ -4,7 +4,7 @@
 #include "solvers/numerics/team.h"
 #include "solvers/problem/input_error.h"
 
-#include <fmt/format.h>
+#include <format>
 
 namespace rhoflow::conforming {
 namespace {
@@ -61,11 +61,11 @@ Comparison compare(const Solution &reported, const Solution &other, double safet
                                             reading.allowed(level.model.problem.tolerance)});
     if (!(share <= comparison.worst)) {
       comparison.worst = std::isnan(share) ? infinity : share;
-      comparison.worst_name = fmt::format("{} at t = {:g}", reading.quantity, reading.time);
+      comparison.worst_name = std::format("{} at t = {:g}", reading.quantity, reading.time);
     }
   }
   if (const double negative = reported.assessment.worst_negative_mass / aim.value; negative > 1) {
-    comparison.results.shortfall = fmt::format("the negative mass is {:.1e}", negative * aim.value);
+    comparison.results.shortfall = std::format("the negative mass is {:.1e}", negative * aim.value);
     if (negative > comparison.worst)
       std::tie(comparison.worst, comparison.worst_name) = std::pair(negative, "negative mass");
   }
@@ -187,7 +187,7 @@ private:
   SolutionPointer solve(unsigned any_degree, double any_accuracy) {
     const PhaseTimer timer(observer, "solving");
     if (n_points(mesh.mesh(), any_degree) > most_points)
-      throw MeshError(fmt::format("the mesh has {} cells, which at degree {} do not fit in memory",
+      throw MeshError(std::format("the mesh has {} cells, which at degree {} do not fit in memory",
                                   mesh.mesh().cells.size(), any_degree));
     const double work_before = budget.spent();
     auto level =
@@ -202,7 +202,7 @@ private:
       }
     last_work = budget.spent() - work_before;
     last_n_points = n_points(mesh.mesh(), any_degree);
-    observer.detail(fmt::format(
+    observer.detail(std::format(
         "  {} cells, degree {}, {} unknowns: excess {:.2g}, leak {:.2g}, work {:.2g}",
         mesh.mesh().cells.size(), any_degree, solution->level->space->n_whole_nodes,
         solution->assessment.total_excess(), solution->assessment.total_leak(), last_work));
@@ -317,7 +317,7 @@ private:
     const SolutionPointer &reported = fixed.degree ? coarse : fine;
     Comparison comparison =
         fixed.degree ? compare(*coarse, *fine, 1.5 * safety) : compare(*fine, *coarse, safety);
-    observer.detail(fmt::format("  worst error: {:.2g} tolerances, in {}", comparison.worst,
+    observer.detail(std::format("  worst error: {:.2g} tolerances, in {}", comparison.worst,
                                 comparison.worst_name));
     n_fruitless = comparison.worst < 0.7 * best_worst ? 0 : n_fruitless + 1;
     if (comparison.worst < best_worst || !best.has_estimates) {
@@ -329,7 +329,7 @@ private:
 
   std::string summary(const Solution &solution) const {
     const Space &space = *solution.level->space;
-    std::string text = fmt::format(
+    std::string text = std::format(
         "{} cells of degree {}, {} unknowns, fitted to {} interfaces",
         space.whole_mesh().cells.size(), space.basis->degree, space.n_whole_nodes,
         mesh.interfaces().planes.size() + (model.dim == 2 ? mesh.interfaces().curves.size() : 0));
@@ -397,7 +397,7 @@ void require_affordable_cells(const Model &model) {
   if (n_points > most_points && !model.problem.mesh && model.has_diffusion &&
       model.problem.scheme == FokkerPlanckScheme::conforming)
     throw InputError(keys::cells,
-                     fmt::format("at degree {}, which checks the result, these cells have {:.3g} "
+                     std::format("at degree {}, which checks the result, these cells have {:.3g} "
                                  "quadrature points a rank, and the limit is {:.3g}",
                                  degree, n_points, most_points));
 }

@@ -59,7 +59,7 @@ Results solve_by_scheme(const FokkerPlanckProblem &problem, Observer &observer) 
                   : conforming::solve_by_interface_control(finite, observer);
   if (problem.output_times.back() == infinity || problem.n_eigenvalues > 0) {
     const Results limit = conforming_limit(problem, observer);
-    std::ranges::copy(limit.estimates, std::back_inserter(results.estimates));
+    results.estimates.append_range(limit.estimates);
     results.shortfall = results.shortfall ? results.shortfall : limit.shortfall;
   }
   return results;

@@ -1,6 +1,6 @@
 #include "solvers/fokker_planck/sdirk.h"
 
-#include <fmt/core.h>
+#include <format>
 
 namespace rhoflow::conforming {
 namespace {
@@ -74,7 +74,7 @@ void SdirkStepper::advance(Vector &masses, Interval span, double last_switch) {
       now = n_left > 1 ? now + length : span.upper;
       longest_taken = std::max(longest_taken, length);
     } else if (!(proposed > 1e-15 * span.upper))
-      throw Stalled(fmt::format("the time step collapsed at t = {:g}", now));
+      throw Stalled(std::format("the time step collapsed at t = {:g}", now));
   }
 }
 

@@ -4,6 +4,8 @@
 #include <Eigen/LU>
 #include <boost/math/special_functions/legendre.hpp>
 
+#include <numbers>
+
 namespace rhoflow::conforming {
 namespace {
 
@@ -39,7 +41,7 @@ RadauTableau::RadauTableau(unsigned n_stages) : nodes(n_stages) {
   for (int i = 0; i < n; ++i) {
     using boost::math::legendre_p;
     using boost::math::legendre_p_prime;
-    double x = std::cos(2 * M_PI * (n - 1 - i) / (2 * n - 1));
+    double x = std::cos(2 * std::numbers::pi * (n - 1 - i) / (2 * n - 1));
     for (int step = 0; step < 20 && i + 1 < n; ++step)
       x -= (legendre_p(n, x) - legendre_p(n - 1, x)) /
            (legendre_p_prime(n, x) - legendre_p_prime(n - 1, x));

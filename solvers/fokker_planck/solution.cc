@@ -4,7 +4,7 @@
 #include "solvers/fokker_planck/timeline.h"
 #include "solvers/numerics/bookmark.h"
 
-#include <fmt/core.h>
+#include <format>
 
 namespace rhoflow::conforming {
 namespace {
@@ -88,7 +88,7 @@ private:
   }
 
   void report(const Generator &generator, const Vector &u, double time, double slow_time = 0) {
-    std::ranges::copy(gauges.read(generator, u, time), std::back_inserter(solution.readings));
+    solution.readings.append_range(gauges.read(generator, u, time));
     keep({time, generator.time, generator.masses_of(u)});
     if (time == 0 && std::holds_alternative<Point>(model.problem.start))
       return;
@@ -184,8 +184,7 @@ private:
 
   void report_absorbed(const Generator &flow, Vector absorbed, double mean_time) {
     absorbed.head(flow.n_nodes()).setZero();
-    std::ranges::copy(gauges.read(flow, flow.state_with(absorbed), infinity),
-                      std::back_inserter(solution.readings));
+    solution.readings.append_range(gauges.read(flow, flow.state_with(absorbed), infinity));
     solution.readings.push_back({"mean_exit_time", infinity, mean_time, 1, true});
     keep({infinity, flow.time, std::move(absorbed)});
   }
@@ -268,7 +267,7 @@ private:
                          for (std::size_t point = 0; point < now[d].size(); ++point)
                            current[d][point] += weight / period * now[d][point];
                      });
-    std::ranges::copy(sums, std::back_inserter(solution.readings));
+    solution.readings.append_range(sums);
     const Generator &flow = generator(Form::conservative);
     // On a mesh that moves, the mean at a node is not that at a place.
     if (level.motion)
@@ -295,7 +294,7 @@ private:
     if (edge > 0)
       solution.modes = slowest_modes(flow, count, pace, task.continuum);
     for (unsigned k = 0; k < count; ++k)
-      solution.readings.push_back({fmt::format("eigenvalue_{}", k + 1), infinity,
+      solution.readings.push_back({std::format("eigenvalue_{}", k + 1), infinity,
                                    k < solution.modes.size() ? solution.modes[k].rate : edge, 1,
                                    true});
     for (const Mode &mode : solution.modes)
@@ -322,7 +321,7 @@ Solution::Solution(std::unique_ptr<Level> any_level, const Task &task, Journal *
     : level(std::move(any_level)), assessment(*level) {
   const Space &space = *level->space;
   Bookmark bookmark(journal,
-                    fmt::format("fokker-planck {}, {} unknowns",
+                    std::format("fokker-planck {}, {} unknowns",
                                 journal ? journal->next_number() : 0, space.n_whole_nodes),
                     *space.team);
   const auto with_results = [&](const auto &use) {

@@ -7,8 +7,7 @@
 #include "solvers/formula/switches.h"
 #include "solvers/problem/input_error.h"
 
-#include <fmt/format.h>
-
+#include <format>
 #include <numbers>
 #include <numeric>
 
@@ -67,7 +66,7 @@ void settle_continuum(const Model &model, const Scout &scout, Task task, Results
       results.shortfall = wide.results.shortfall;
   }
   if (n_found < model.problem.n_eigenvalues)
-    observer.note(fmt::format(
+    observer.note(std::format(
         "The spectrum is continuous from {:.9g}: eigenvalue_{}{} is that edge.", edge, n_found + 1,
         n_found + 1 < model.problem.n_eigenvalues ? ", like the later ones," : ""));
 }
@@ -100,7 +99,7 @@ Results solve_part(FokkerPlanckProblem problem, Checks &checks, Observer &observ
     return results;
   }
   observer.note(
-      fmt::format("Mesh up to t = {:g}: {}.", problem.output_times.back(), refined.mesh_summary));
+      std::format("Mesh up to t = {:g}: {}.", problem.output_times.back(), refined.mesh_summary));
   if (solution.modes.size() < n_eigenvalues)
     settle_continuum(model, scout, task, refined.results, solution.modes.size(), observer);
   budget = Budget(infinity);
@@ -194,7 +193,7 @@ Results solve_conforming(const Model &model, Observer &observer, const Rerun &re
     const bool is_start = needs_exact_start(part) && part.n_eigenvalues == 0;
     const Results own = is_start ? solve_transport(Model(part), observer)
                                  : solve_part(part, checks, observer, rerun);
-    results.estimates.insert(results.estimates.end(), own.estimates.begin(), own.estimates.end());
+    results.estimates.append_range(own.estimates);
     results.shortfall = results.shortfall ? results.shortfall : own.shortfall;
     results.resolution =
         std::ranges::max(results.resolution, own.resolution, {}, &Resolution::n_unknowns);
@@ -209,13 +208,14 @@ Results solve_conforming(const Model &model, Observer &observer, const Rerun &re
 
 void require_continuous_potential(const Model &model, Box box) {
   std::vector<unsigned> moving(model.dim);
-  std::iota(moving.begin(), moving.end(), 0);
+  std::ranges::iota(moving, 0);
   box.push_back({0, model.problem.period.value_or(model.last_finite_time())});
   if (const auto jump = find_jump(model.problem.potential, box, moving))
-    throw InputError(keys::potential,
-                     fmt::format("the potential jumps at ({:.6g}); it may have kinks, but must be "
-                                 "continuous in space, so replace the jump by a steep ramp",
-                                 fmt::join(std::span(*jump).first(model.dim), ", ")));
+    throw InputError(
+        keys::potential,
+        std::format("the potential jumps at ({:n:.6g}); it may have kinks, but must be "
+                    "continuous in space, so replace the jump by a steep ramp",
+                    std::span(*jump).first(model.dim)));
 }
 
 void require_stated_period(const Model &model, const Box &box) {
@@ -236,7 +236,7 @@ void require_stated_period(const Model &model, const Box &box) {
       if (std::abs(formula(point) - before) >
           std::max(1e-10, 10 * model.problem.tolerance.value) * scale)
         throw InputError(keys::period,
-                         fmt::format("the dynamics do not repeat after {:.12g}", *period));
+                         std::format("the dynamics do not repeat after {:.12g}", *period));
     }
 }
 
@@ -276,7 +276,7 @@ FokkerPlanckSurvey survey_fokker_planck(const FokkerPlanckProblem &problem) {
   survey.switch_times = model.switch_times({0, problem.period.value_or(model.last_finite_time())});
   if (survey.switch_times.size() > max_switch_times)
     throw InputError(keys::output_times,
-                     fmt::format("the dynamics switch more than {} times; stop earlier or, if they "
+                     std::format("the dynamics switch more than {} times; stop earlier or, if they "
                                  "repeat, set Dynamics/Period",
                                  max_switch_times));
   return survey;

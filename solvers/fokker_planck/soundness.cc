@@ -6,7 +6,7 @@
 #include "solvers/formula/switches.h"
 #include "solvers/problem/input_error.h"
 
-#include <fmt/format.h>
+#include <format>
 
 namespace rhoflow::conforming {
 namespace {
@@ -40,8 +40,8 @@ void require_sound_start(const Model &model, const Formula &start, const Space &
   const Vec x = space.position(lowest);
   if (values[lowest] < -std::max(model.problem.tolerance.value, 1e-9) * peak)
     throw InputError(keys::initial_formula,
-                     fmt::format("the formula is {:g} at ({:.6g}), but a density is not negative",
-                                 values[lowest], fmt::join(std::span(x).first(model.dim), ", ")));
+                     std::format("the formula is {:g} at ({:n:.6g}), but a density is not negative",
+                                 values[lowest], std::span(x).first(model.dim)));
 }
 
 std::vector<std::string> names_with_time(const Model &model) {
@@ -65,7 +65,7 @@ Interval require_sound_walls(const Model &model) {
       times.upper = std::min(times.upper, time);
   if (model.is_closed() && times.upper < model.last_finite_time() &&
       gap(std::array{0.0, times.upper * (1 + 1e-9)}) < 0)
-    throw InputError(keys::upper_corner, fmt::format("the walls meet at t = {:g}", times.upper));
+    throw InputError(keys::upper_corner, std::format("the walls meet at t = {:g}", times.upper));
   for (const Wall *wall : {&walls.lower, &walls.upper})
     if (!wall->position.is_constant())
       blaming(wall == &walls.lower ? keys::lower_corner : keys::upper_corner,

@@ -45,7 +45,7 @@ void Timeline::cross_smooth_span(Vector &masses, Interval span,
 void Timeline::cross_switches(Vector &masses, Interval span,
                               const RadauStepper::StageVisitor &integrand) {
   auto stops = level.model.switch_times(span);
-  std::ranges::copy(level.model.pulse_times(span), std::back_inserter(stops));
+  stops.append_range(level.model.pulse_times(span));
   stops.push_back(span.upper);
   std::ranges::sort(stops);
   for (double now = span.lower; const double stop : stops) {

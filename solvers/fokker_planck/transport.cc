@@ -7,8 +7,7 @@
 #include "solvers/formula/switches.h"
 #include "solvers/problem/input_error.h"
 
-#include <fmt/format.h>
-
+#include <format>
 #include <numeric>
 
 namespace rhoflow::conforming {
@@ -202,7 +201,7 @@ private:
       parcel.masses = place_points(parcel, points);
     auto lines = tracer.trace(points, 0, problem.output_times);
     budget.spend(100.0 * lines.size() * quantities.size());
-    for (auto next = std::make_move_iterator(lines.begin()); Parcel & parcel : fresh) {
+    for (auto next = std::make_move_iterator(lines.begin()); Parcel &parcel : fresh) {
       parcel.lines.assign(next, next + parcel.masses.size());
       next += parcel.masses.size();
       sum_up(parcel);
@@ -315,7 +314,7 @@ private:
       if (time == infinity)
         break;
       for (std::size_t k = 0; const double value : densities_at(problem.observables.probes, time))
-        results.estimates.push_back({fmt::format("density_{}", ++k), time, value, 0,
+        results.estimates.push_back({std::format("density_{}", ++k), time, value, 0,
                                      problem.tolerance.allowed(value, peak)});
       if (model.dim == 1 && time > 0)
         add_exit_rates(time, peak, results);

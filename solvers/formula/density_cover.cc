@@ -2,8 +2,7 @@
 
 #include "solvers/formula/completed_squares.h"
 
-#include <fmt/format.h>
-
+#include <format>
 #include <functional>
 
 namespace rhoflow {
@@ -159,10 +158,10 @@ private:
     const bool overflows = !std::isfinite(value) &&
                            std::ranges::any_of(point, [](double x) { return std::abs(x) > 20; });
     if (!overflows && !(value >= 0 && std::isfinite(value)))
-      throw FormulaError(fmt::format("the formula is {} at ({:.6g}), but a density is a finite "
+      throw FormulaError(std::format("the formula is {} at ({:n:.6g}), but a density is a finite "
                                      "number that is not negative",
-                                     std::isnan(value) ? "undefined" : fmt::format("{:g}", value),
-                                     fmt::join(point, ", ")));
+                                     std::isnan(value) ? "undefined" : std::format("{:g}", value),
+                                     point));
     candidate.piece.centre_value = overflows ? 0 : value;
     return candidate;
   }
@@ -250,7 +249,7 @@ DensityCover cover_density(const Formula &density, const Box &domain, double tai
     }
   for (std::size_t axis = 0; axis < domain.size(); ++axis)
     if (!domain[axis].is_bounded() && !(cover.hull[axis].width() < search.horizon / 2))
-      throw NotIntegrable(fmt::format("the formula does not decay along variable {}, so it cannot "
+      throw NotIntegrable(std::format("the formula does not decay along variable {}, so it cannot "
                                       "be normalised to mass 1",
                                       axis + 1));
   return cover;

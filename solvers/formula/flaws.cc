@@ -1,10 +1,10 @@
 #include "solvers/formula/flaws.h"
 
 #include "solvers/formula/evaluator.h"
+#include "solvers/formula/phrases.h"
 #include "solvers/formula/switches.h"
 
-#include <fmt/format.h>
-
+#include <format>
 #include <random>
 
 namespace rhoflow {
@@ -92,10 +92,10 @@ std::string flaw_text(const Flaw &flaw, const Formula &formula, const Box &box,
   for (const unsigned i : formula.variables())
     if (coordinates.size() < 6)
       coordinates.push_back(
-          fmt::format("{} = {:.6g}", names[i],
+          std::format("{} = {:.6g}", names[i],
                       std::abs(flaw.point[i]) < 1e-13 * box[i].width() ? 0 : flaw.point[i]));
-  return fmt::format("the formula {} at {}", std::isnan(flaw.value) ? "is undefined" : "has a pole",
-                     fmt::join(coordinates, ", "));
+  return std::format("the formula {} at {}", std::isnan(flaw.value) ? "is undefined" : "has a pole",
+                     joined(coordinates, ", "));
 }
 
 } // namespace

@@ -2,10 +2,9 @@
 
 #include "solvers/formula/nearest_name.h"
 
-#include <fmt/core.h>
-
 #include <cctype>
 #include <charconv>
+#include <format>
 #include <limits>
 #include <numbers>
 
@@ -61,7 +60,7 @@ private:
     const auto columns_from = [&](std::size_t first) {
       return std::ranges::count_if(text.substr(first, position - first), starts_character);
     };
-    throw FormulaError(fmt::format("column {}: {}\n    {}\n    {:>{}}", columns_from(0) + 1, cause,
+    throw FormulaError(std::format("column {}: {}\n    {}\n    {:>{}}", columns_from(0) + 1, cause,
                                    text.substr(begin, end - begin), '^', columns_from(begin) + 1));
   }
 
@@ -71,7 +70,7 @@ private:
         operand_follows
             ? "; a product needs '*'"
             : (peek() == ',' ? "; decimals take a point, and ';' separates formulas" : "");
-    fail(fmt::format("expected {}{}", expected, advice));
+    fail(std::format("expected {}{}", expected, advice));
   }
 
   char peek() {
@@ -90,7 +89,7 @@ private:
   Formula make(Operation operation, std::vector<Formula> operands) const {
     Formula formula = Formula::apply(operation, std::move(operands));
     if (formula.depth() > max_depth)
-      fail(fmt::format("more than {} operations in a row", max_depth));
+      fail(std::format("more than {} operations in a row", max_depth));
     return formula;
   }
 
@@ -142,7 +141,7 @@ private:
 
   Formula signed_power() {
     if (++nesting > max_nesting)
-      fail(fmt::format("nested more than {} deep", max_nesting));
+      fail(std::format("nested more than {} deep", max_nesting));
     Formula value;
     if (accept("-"))
       value = -signed_power();
@@ -210,9 +209,9 @@ private:
     }
     position = start;
     for (const std::string_view sign : {"−", "–", "×", "·", "²", "³", "√", "≤", "≥", "π"})
-      if (name.find(sign) != std::string_view::npos)
-        fail(fmt::format("'{}' is typography; formulas are typed with - * ^ sqrt <= >= pi", sign));
-    fail(fmt::format("unknown name '{}'{}", name, suggestion(name, known)));
+      if (name.contains(sign))
+        fail(std::format("'{}' is typography; formulas are typed with - * ^ sqrt <= >= pi", sign));
+    fail(std::format("unknown name '{}'{}", name, suggestion(name, known)));
   }
 
   Formula call(std::string_view name, std::size_t start) {
@@ -221,7 +220,7 @@ private:
     if (!operation)
       fail_unknown(name, start);
     if (!accept("("))
-      fail(fmt::format("expected '(' after the function '{}'", name));
+      fail(std::format("expected '(' after the function '{}'", name));
     std::vector<Formula> arguments;
     do
       arguments.push_back(comparison());
@@ -233,7 +232,7 @@ private:
     const bool takes_more = name == "min" || name == "max";
     if (takes_more ? arguments.size() < n_expected : arguments.size() != n_expected) {
       position = start;
-      fail(fmt::format("'{}' takes {} argument{}, not {}", name, n_expected,
+      fail(std::format("'{}' takes {} argument{}, not {}", name, n_expected,
                        n_expected == 1 ? "" : "s", arguments.size()));
     }
     if (is_relu)
@@ -249,7 +248,7 @@ private:
 Formula parse_formula(std::string_view text, std::span<const std::string> variables,
                       const Constants &constants) {
   if (text.size() > max_length)
-    throw FormulaError(fmt::format("the formula is longer than {} characters", max_length));
+    throw FormulaError(std::format("the formula is longer than {} characters", max_length));
   return Parser(text, variables, constants).whole();
 }
 

@@ -50,8 +50,8 @@ unsigned n_lanes();
 
 #ifdef __x86_64__
 template <class Kernel>
-[[gnu::target("avx512f,avx512dq,avx512vl,avx2,fma"), gnu::flatten]] void
-run_avx512(const Kernel &kernel) {
+[[gnu::target("avx512f,avx512dq,avx512vl,avx2,fma"),
+  gnu::flatten]] void run_avx512(const Kernel &kernel) {
   kernel(Lanes<8>());
 }
 

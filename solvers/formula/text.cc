@@ -1,7 +1,6 @@
 #include "solvers/formula/formula.h"
 
-#include <fmt/core.h>
-
+#include <format>
 #include <utility>
 
 namespace rhoflow {
@@ -58,7 +57,7 @@ struct Printer {
     const char *space = own <= Binding::sum ? " " : "";
     print_operand(formula.operands()[0],
                   chains ? left < own && left != Binding::sign : left <= own);
-    text += fmt::format("{0}{1}{0}", space, spelling(formula.operation()));
+    text += std::format("{0}{1}{0}", space, spelling(formula.operation()));
     print_operand(formula.operands()[1], binding(formula.operands()[1]) <= own);
   }
 
@@ -68,7 +67,7 @@ struct Printer {
     if (text.size() > longest)
       text += "...";
     else if (formula.is_constant())
-      text += fmt::format("{:.12g}", formula.constant_value());
+      text += std::format("{:.12g}", formula.constant_value());
     else if (formula.operation() == Operation::variable)
       text += names[formula.variable_index()];
     else if (formula.operation() == Operation::negate) {

@@ -9,9 +9,9 @@
 #include <boost/iostreams/device/file_descriptor.hpp>
 #include <boost/iostreams/filter/gzip.hpp>
 #include <boost/iostreams/filtering_stream.hpp>
-#include <fmt/core.h>
 
 #include <cstring>
+#include <format>
 #include <fstream>
 #include <unistd.h>
 
@@ -39,7 +39,7 @@ void write_checkpoint(const std::filesystem::path &path, const Checkpoint &check
   file.close();
   if (!file || fsync(streams::file_descriptor_source(path.string()).handle()) != 0)
     throw std::runtime_error(
-        fmt::format("cannot write {}: {}", path.string(), std::strerror(errno)));
+        std::format("cannot write {}: {}", path.string(), std::strerror(errno)));
 }
 
 std::optional<Checkpoint> read_checkpoint(const std::filesystem::path &path) {
@@ -69,7 +69,7 @@ std::optional<Checkpoint> read_checkpoint(const std::filesystem::path &path) {
   } catch (const std::runtime_error &) {
     return std::nullopt;
   }
-  throw InputError(fmt::format("{} has format {}, and this rhoflow reads up to {}; resume with the "
+  throw InputError(std::format("{} has format {}, and this rhoflow reads up to {}; resume with the "
                                "release that wrote it, or a later one",
                                path.string(), format, checkpoint_format));
 }

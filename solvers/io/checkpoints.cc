@@ -2,7 +2,7 @@
 
 #include "solvers/io/text.h"
 
-#include <fmt/core.h>
+#include <format>
 
 namespace rhoflow {
 namespace {
@@ -57,7 +57,7 @@ fs::path Checkpoints::parameters_in(const fs::path &run_folder) {
 
 fs::path Checkpoints::own_file(std::string_view ending) const {
   return parameters_in(settings.run_folder)
-      .replace_filename(fmt::format("checkpoint-{}.{}", rank, ending));
+      .replace_filename(std::format("checkpoint-{}.{}", rank, ending));
 }
 
 Journal::Entries Checkpoints::read(std::string_view ending) {
@@ -67,7 +67,7 @@ Journal::Entries Checkpoints::read(std::string_view ending) {
   auto checkpoint = read_checkpoint(path);
   if (checkpoint && checkpoint->problem == settings.identity)
     return std::move(checkpoint->entries);
-  remarks.push_back(fmt::format(
+  remarks.push_back(std::format(
       "{} is passed over: {}.", path.string(),
       checkpoint ? "the output times or a data file have changed, and the meshes depend on them"
                  : "it is damaged"));

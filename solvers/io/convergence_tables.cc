@@ -1,8 +1,9 @@
 #include "solvers/io/convergence_tables.h"
 
-#include <fmt/format.h>
+#include "solvers/formula/phrases.h"
 
 #include <algorithm>
+#include <format>
 #include <set>
 #include <span>
 
@@ -12,7 +13,7 @@ namespace {
 constexpr std::size_t max_shown_curves = 60;
 
 std::string unless_unknown(std::string_view format, double value) {
-  return std::isnan(value) ? "" : fmt::format(fmt::runtime(format), value);
+  return std::isnan(value) ? "" : std::vformat(format, std::make_format_args(value));
 }
 
 /// Those whose errors ever stand out from round-off and from the reference's own, if any do.
@@ -40,11 +41,11 @@ TextTable level_columns(const ConvergenceRecord &record, bool with_costs) {
   if (with_costs)
     cells[0].emplace_back("seconds");
   for (const auto &level : record.levels) {
-    auto &row = cells.emplace_back(1, fmt::format("{:.{}g}", level.value, level.value < 1 ? 4 : 9));
+    auto &row = cells.emplace_back(1, std::format("{:.{}g}", level.value, level.value < 1 ? 4 : 9));
     if (has_unknowns)
       row.push_back(std::to_string(level.n_unknowns));
     if (with_costs)
-      row.push_back(fmt::format("{:.3f}", level.seconds));
+      row.push_back(std::format("{:.3f}", level.seconds));
   }
   cells.emplace_back(cells[0].size())[0] = "fitted";
   return cells;
@@ -79,7 +80,7 @@ Series reference_slope(const ConvergenceRecord &record, const ErrorCurve &curve,
       record.levels[record.is_statistical ? 0 : last - std::min<std::size_t>(last, 2)].value;
   const double end = record.levels[last].value;
   const double error = curve.entries[last].error / (1 + order / 2);
-  return {fmt::format("order {:g}", order),
+  return {std::format("order {:g}", order),
           {start, end},
           {error * std::exp(order * std::abs(std::log(end / start))), error},
           Series::Style::guide};
@@ -107,7 +108,7 @@ Plot error_plot(const ConvergenceRecord &record, std::span<const ErrorCurve> cur
 std::string convergence_csv(const ConvergenceRecord &record) {
   std::string heading = record.parameter;
   std::ranges::replace(heading, ' ', '_');
-  std::string text = fmt::format(
+  std::string text = std::format(
       "quantity,time,{},unknowns,seconds,value,reference,error,order,estimate,reference_error\n",
       heading);
   for (const ErrorCurve &curve : record.curves)
@@ -116,12 +117,12 @@ std::string convergence_csv(const ConvergenceRecord &record) {
       const auto &level = record.levels[k];
       if (std::isnan(error))
         continue;
-      text +=
-          fmt::format("{},{},{},{},{:.4f}", curve.quantity, curve.time, level.value,
-                      level.n_unknowns > 0 ? std::to_string(level.n_unknowns) : "", level.seconds);
+      text += std::format(
+          "{},{},{},{},{:.4f}", curve.quantity, decimal(curve.time), decimal(level.value),
+          level.n_unknowns > 0 ? std::to_string(level.n_unknowns) : "", level.seconds);
       for (const double number :
            {value, curve.reference, error, record.order(curve, k), estimate, curve.uncertainty})
-        text += ',' + unless_unknown("{}", number);
+        text += ',' + (std::isnan(number) ? "" : decimal(number));
       text += '\n';
     }
   return text;
@@ -141,7 +142,7 @@ std::vector<ReportTable> convergence_tables(const ConvergenceRecord &record) {
 }
 
 std::string convergence_latex(const std::vector<ReportTable> &tables) {
-  std::string text = fmt::format("% {}.\n% {}\n", tables[0].title, tables[0].caption);
+  std::string text = std::format("% {}.\n% {}\n", tables[0].title, tables[0].caption);
   // Small enough for the text width of the class article.
   text += "\\begin{center}\n\\footnotesize\\setlength{\\tabcolsep}{2.5pt}\n";
   for (const ReportTable &table : tables)
@@ -163,7 +164,7 @@ std::vector<Plot> convergence_plots(const ConvergenceRecord &record) {
   std::vector<Plot> plots{
       error_plot(record, take(n_norms), "convergence_density", "The error of the density")};
   while (!curves.empty())
-    plots.push_back(error_plot(record, take(5), fmt::format("convergence_{}", plots.size()),
+    plots.push_back(error_plot(record, take(5), std::format("convergence_{}", plots.size()),
                                "The errors of the results"));
 
   Plot cost{"convergence_cost", "Errors against their cost", {"seconds", true}, {"error", true}};

@@ -5,9 +5,9 @@
 #include "solvers/problem/input_error.h"
 
 #include <csv.h>
-#include <fmt/format.h>
 
 #include <charconv>
+#include <format>
 
 namespace rhoflow {
 namespace {
@@ -72,7 +72,7 @@ public:
     if (const std::size_t position = cell.find_first_of(".,"); position != std::string::npos) {
       Mark &mark = cell[position] == ',' ? comma : point;
       if (mark.example.empty())
-        mark.example = fmt::format("'{}' in line {}", cell, line);
+        mark.example = std::format("'{}' in line {}", cell, line);
       mark.is_decimal = mark.is_decimal || !looks_grouped(cell, position);
       cell[position] = '.';
     }
@@ -87,7 +87,7 @@ public:
   std::optional<std::string> ambiguity() const {
     if (comma.example.empty() || (comma.is_decimal && (point.example.empty() || point.is_decimal)))
       return std::nullopt;
-    return fmt::format("{} may have a decimal mark or a thousands separator; save the numbers with "
+    return std::format("{} may have a decimal mark or a thousands separator; save the numbers with "
                        "decimal points and no separators",
                        comma.is_decimal ? point.example : comma.example);
   }
@@ -141,7 +141,7 @@ CsvFile::CsvFile(const std::filesystem::path &path, std::string_view known_colum
       const Cells cells = cells_of(lines[line].substr(start), candidate);
       if (n_filled(cells) < 2)
         continue;
-      seen.insert(seen.end(), cells.begin(), cells.end());
+      seen.append_range(cells);
       const auto match = std::ranges::find(cells, folded(known_column), folded);
       if (match == cells.end())
         continue;
@@ -154,7 +154,7 @@ CsvFile::CsvFile(const std::filesystem::path &path, std::string_view known_colum
         return;
     }
   if (header.empty())
-    throw InputError(fmt::format("{} has no header that names '{}' and other columns{}", file,
+    throw InputError(std::format("{} has no header that names '{}' and other columns{}", file,
                                  known_column, suggestion(known_column, seen)));
 }
 
@@ -171,7 +171,7 @@ std::string CsvFile::name_of(std::string_view typed) const {
     return std::string(typed);
   if (n_alike == 1)
     return *std::ranges::find(header, folded(typed), folded);
-  throw InputError(fmt::format("{}, line {}: the header has {} column '{}'{}", file,
+  throw InputError(std::format("{}, line {}: the header has {} column '{}'{}", file,
                                header_line + 1, n_alike == 0 ? "no" : "more than one", typed,
                                n_alike == 0 ? suggestion(typed, header) : ""));
 }
@@ -196,25 +196,25 @@ Columns CsvFile::read(const std::vector<std::string> &column_names) const {
     while (row.cells.size() > header.size() && row.cells.back().empty())
       row.cells.pop_back();
     if (row.cells.size() > header.size())
-      throw InputError(fmt::format("{}, line {}: {} cells, but the header has {}", file, line,
+      throw InputError(std::format("{}, line {}: {} cells, but the header has {}", file, line,
                                    row.cells.size(), header.size()));
     row.cells.resize(header.size());
     for (std::size_t k = 0; k < positions.size(); ++k) {
       const std::string &cell = row.cells[positions[k]];
       const auto value = to_number(cell, line);
       if (!value)
-        throw InputError(fmt::format(
+        throw InputError(std::format(
             "{}, line {}, column '{}': {}", file, line, header[positions[k]],
-            cell.empty() ? "the value is missing" : fmt::format("'{:.40}' is not a number", cell)));
+            cell.empty() ? "the value is missing" : std::format("'{:.40}' is not a number", cell)));
       columns[k].push_back(*value);
     }
   }
   if (!row_ended)
-    throw InputError(fmt::format("{} ends inside a quoted cell", file));
+    throw InputError(std::format("{} ends inside a quoted cell", file));
   if (const auto ambiguity = to_number.ambiguity())
-    throw InputError(fmt::format("{}: {}", file, *ambiguity));
+    throw InputError(std::format("{}: {}", file, *ambiguity));
   if (columns.front().empty())
-    throw InputError(fmt::format("{} has no rows below its header", file));
+    throw InputError(std::format("{} has no rows below its header", file));
   return columns;
 }
 

@@ -4,8 +4,7 @@
 #include "solvers/formula/switches.h"
 #include "solvers/io/vtk_series.h"
 
-#include <fmt/core.h>
-
+#include <format>
 #include <numeric>
 
 namespace rhoflow {
@@ -14,7 +13,7 @@ namespace {
 constexpr std::size_t most_shown_particles = 250;
 
 std::string time_label(double time) {
-  return fmt::format("t = {:g}", time);
+  return std::format("t = {:g}", time);
 }
 
 /// The dynamics at a time. Those that use t have no interfaces to draw at `inf`.
@@ -141,8 +140,8 @@ Plot DensityPlots::heat_map(const Moment &moment, unsigned first, unsigned secon
   const bool is_whole = names.size() == 2;
   const DensityBins &bins = moment.density;
   Plot plot{
-      fmt::format("density_{}_{}_{:g}", names[first], names[second], moment.time),
-      fmt::format("The {}density at {}", is_whole ? "" : "marginal ", time_label(moment.time)),
+      std::format("density_{}_{}_{:g}", names[first], names[second], moment.time),
+      std::format("The {}density at {}", is_whole ? "" : "marginal ", time_label(moment.time)),
       {names[first]},
       {names[second]}};
   HeatMap &map =

@@ -7,9 +7,9 @@
 #include <boost/iostreams/filter/gzip.hpp>
 #include <boost/iostreams/filter/lzma.hpp>
 #include <boost/iostreams/filtering_stream.hpp>
-#include <fmt/core.h>
 
 #include <charconv>
+#include <format>
 #include <fstream>
 #include <map>
 
@@ -76,7 +76,7 @@ void read_row(std::string_view line, std::vector<Entry> &entries, ExamplesBuilde
   const auto target = parsed<double>(first);
   if (!target)
     throw InputError(
-        fmt::format("expected the target, a finite number, found '{}'; LIBSVM lines "
+        std::format("expected the target, a finite number, found '{}'; LIBSVM lines "
                     "are 'target index:value ...', and a CSV file needs a Target column",
                     shown(first)));
   entries.clear();
@@ -86,16 +86,16 @@ void read_row(std::string_view line, std::vector<Entry> &entries, ExamplesBuilde
     const auto value = parsed<double>(word.substr(colon + 1));
     if (colon == std::string_view::npos || !index || !value)
       throw InputError(
-          fmt::format("expected index:value with a finite value, found '{}'", shown(word)));
+          std::format("expected index:value with a finite value, found '{}'", shown(word)));
     if (*index > max_index)
-      throw InputError(fmt::format("the index {} is above the limit of {}", *index, max_index));
+      throw InputError(std::format("the index {} is above the limit of {}", *index, max_index));
     entries.push_back({static_cast<std::uint32_t>(*index), *value});
   }
   if (!std::ranges::is_sorted(entries, {}, &Entry::column))
     std::ranges::sort(entries, {}, &Entry::column);
   if (const auto twice = std::ranges::adjacent_find(entries, {}, &Entry::column);
       twice != entries.end())
-    throw InputError(fmt::format("the index {} occurs twice", twice->column));
+    throw InputError(std::format("the index {} occurs twice", twice->column));
   builder.add_row(*target, entries);
 }
 
@@ -161,16 +161,16 @@ Examples read_libsvm(const std::filesystem::path &path) {
         ++number;
       }
     } catch (const InputError &error) {
-      throw InputError(fmt::format("{}, line {}: {}", path.string(), number, error.what()));
+      throw InputError(std::format("{}, line {}: {}", path.string(), number, error.what()));
     }
   if (text.bad())
     throw InputError(
-        fmt::format("{}, line {}: the file is damaged, cut short, or not compressed as "
+        std::format("{}, line {}: the file is damaged, cut short, or not compressed as "
                     "its name says",
                     path.string(), number));
   Examples examples = builder.finish();
   if (examples.n_rows() == 0)
-    throw InputError(fmt::format("{} has no rows", path.string()));
+    throw InputError(std::format("{} has no rows", path.string()));
   return examples;
 }
 

@@ -10,8 +10,8 @@
 #include <cereal/types/string.hpp>
 #include <cereal/types/utility.hpp>
 #include <cereal/types/vector.hpp>
-#include <fmt/core.h>
 
+#include <format>
 #include <sstream>
 
 namespace rhoflow {
@@ -33,7 +33,7 @@ MeshedDomain parse_mesh(std::string_view content, const GmshModule &gmsh, unsign
   // Gmsh would run any other text as a script.
   if (!content.starts_with("$MeshFormat"))
     throw std::runtime_error("this is not a Gmsh mesh, which starts with $MeshFormat");
-  if (content.find("$EndElements") == std::string::npos)
+  if (!content.contains("$EndElements"))
     throw std::runtime_error("the file ends before its elements do");
   const MemoryFile copy;
   write_text_file(copy.path(), content);
@@ -65,7 +65,7 @@ MeshedDomain read_gmsh(const std::filesystem::path &path, unsigned dimension) {
   } catch (const std::system_error &) {
     throw;
   } catch (const std::runtime_error &error) {
-    throw InputError(keys::mesh_file, fmt::format("{}: {}", path.string(), error.what()));
+    throw InputError(keys::mesh_file, std::format("{}: {}", path.string(), error.what()));
   }
 }
 

@@ -1,9 +1,10 @@
 #include "solvers/io/output_folder.h"
 
+#include "solvers/formula/phrases.h"
 #include "solvers/io/text.h"
 #include "solvers/problem/input_error.h"
 
-#include <fmt/format.h>
+#include <format>
 
 namespace rhoflow {
 namespace {
@@ -50,9 +51,9 @@ void remove_run(const fs::path &folder, const std::vector<std::string> &kept_run
 OutputFolder::OutputFolder(const fs::path &folder, bool may_replace) : folder(folder) {
   try {
     if (fs::exists(folder) && !fs::is_directory(folder))
-      throw InputError(fmt::format("the output folder {} is a file", folder.string()));
+      throw InputError(std::format("the output folder {} is a file", folder.string()));
     if (fs::exists(folder) && !fs::is_empty(folder) && !may_replace)
-      throw InputError(fmt::format("the output folder {} is not empty; name another, or add "
+      throw InputError(std::format("the output folder {} is not empty; name another, or add "
                                    "--overwrite or --resume",
                                    folder.string()));
     for (fs::path part = fs::absolute(folder); !fs::exists(part); part = part.parent_path())
@@ -64,7 +65,7 @@ OutputFolder::OutputFolder(const fs::path &folder, bool may_replace) : folder(fo
     }
     team.wait_for_all();
   } catch (const fs::filesystem_error &error) {
-    throw InputError(fmt::format("cannot write to the output folder {}: {}", folder.string(),
+    throw InputError(std::format("cannot write to the output folder {}: {}", folder.string(),
                                  error.code().message()));
   }
 }
@@ -81,7 +82,7 @@ OutputFolder::~OutputFolder() {
 fs::path OutputFolder::first_free(const fs::path &stem) {
   fs::path candidate = stem;
   for (unsigned n = 2; is_taken(candidate); ++n)
-    candidate = fmt::format("{}-{}", stem.string(), n);
+    candidate = std::format("{}-{}", stem.string(), n);
   return candidate;
 }
 
@@ -112,7 +113,7 @@ std::vector<fs::path> OutputFolder::commit() {
   if (!team.is_leader())
     return {};
   write_text_file(folder / draft / manifest,
-                  fmt::format("{}\n{}\n", fmt::join(names, "\n"), fmt::join(inner_runs, "\n")));
+                  std::format("{}\n{}\n", joined(names, "\n"), joined(inner_runs, "\n")));
   remove_run(folder, inner_runs);
   std::vector<fs::path> renamed;
   for (const std::string &name : names)

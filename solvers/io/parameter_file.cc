@@ -1,12 +1,13 @@
 #include "solvers/io/parameter_file.h"
 
 #include "solvers/formula/nearest_name.h"
+#include "solvers/formula/phrases.h"
 #include "solvers/io/text.h"
 
 #include <boost/algorithm/string/replace.hpp>
-#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include <format>
 #include <functional>
 
 namespace rhoflow {
@@ -29,7 +30,7 @@ bool names_a_file(const Key &key) {
 }
 
 const Key &find_key(std::string_view typed, const std::string &place) {
-  const std::string wanted = folded(fmt::format("{}", fmt::join(split_list(typed, '/'), "/")));
+  const std::string wanted = folded(joined(split_list(typed, '/'), "/"));
   std::vector<std::string> paths;
   std::vector<std::string> namesakes;
   for (const Key &key : keys::all()) {
@@ -40,9 +41,9 @@ const Key &find_key(std::string_view typed, const std::string &place) {
       namesakes.emplace_back(key.path);
   }
   const std::string advice = namesakes.size() == 1
-                                 ? fmt::format("; did you mean '{}'?", namesakes.front())
+                                 ? std::format("; did you mean '{}'?", namesakes.front())
                                  : suggestion(typed, paths);
-  throw InputError(fmt::format("{}: unknown key '{}'{}", place, typed,
+  throw InputError(std::format("{}: unknown key '{}'{}", place, typed,
                                advice.empty() ? "; 'rhoflow parameters' lists them all" : advice));
 }
 
@@ -86,7 +87,7 @@ std::string wrapped_comment(std::string_view text, std::string_view indent) {
   while (!text.empty()) {
     constexpr std::size_t width = 90;
     const std::size_t length = text.size() <= width ? text.size() : text.rfind(' ', width);
-    lines += fmt::format("{}# {}\n", indent, text.substr(0, length));
+    lines += std::format("{}# {}\n", indent, text.substr(0, length));
     text = trimmed(text.substr(length));
   }
   return lines;
@@ -100,7 +101,7 @@ std::string as_prm(unsigned kinds, bool described,
     if ((key.kinds & kinds) == 0)
       continue;
     if (section_of(key) != section) {
-      text += fmt::format("{}\nsubsection {}\n", section.empty() ? "" : "end\n", section_of(key));
+      text += std::format("{}\nsubsection {}\n", section.empty() ? "" : "end\n", section_of(key));
       section = section_of(key);
     }
     const std::string_view indent = section.empty() ? "" : "  ";
@@ -108,7 +109,7 @@ std::string as_prm(unsigned kinds, bool described,
     std::string value;
     for (const char c : value_of(key))
       value += c == '#' ? "\\#" : std::string(1, c == '\n' || c == '\r' ? ' ' : c);
-    text += fmt::format("{}set {} ={}{}\n", indent, last_part(key.path), value.empty() ? "" : " ",
+    text += std::format("{}set {} ={}{}\n", indent, last_part(key.path), value.empty() ? "" : " ",
                         value);
   }
   return text + "end\n";
@@ -123,7 +124,7 @@ std::string json_text(const nlohmann::json &value, const Key &key) {
     items.push_back(json_text(item, keys::variables));
   const bool has_semicolons = &key == &keys::probes || &key == &keys::averages ||
                               &key == &keys::force || &key == &keys::diffusion;
-  return fmt::format("{}", fmt::join(items, has_semicolons ? "; " : ", "));
+  return joined(items, has_semicolons ? "; " : ", ");
 }
 
 } // namespace
@@ -145,20 +146,19 @@ void ParameterFile::read_prm(const fs::path &path, std::vector<std::string> sect
                              std::vector<fs::path> includers) {
   const std::string text = read_text_file(path);
   if (std::ranges::count(includers, fs::weakly_canonical(path)) > 0)
-    throw InputError(fmt::format("{} includes itself", path.string()));
+    throw InputError(std::format("{} includes itself", path.string()));
   includers.push_back(fs::weakly_canonical(path));
 
   const std::size_t n_outer_sections = sections.size();
   for (const auto &[line, statement] : statements(text)) {
-    const std::string place = fmt::format("{}, line {}", path.string(), line);
+    const std::string place = std::format("{}, line {}", path.string(), line);
     const std::size_t word_length = std::min(statement.find_first_of(" \t"), statement.size());
     const std::string word = folded(statement.substr(0, word_length));
     const std::string_view rest = trimmed(std::string_view(statement).substr(word_length));
     const std::size_t equals = rest.find('=');
     if (word == "set" && equals != std::string_view::npos) {
       sections.emplace_back(trimmed(rest.substr(0, equals)));
-      set(fmt::format("{}", fmt::join(sections, "/")),
-          {std::string(rest.substr(equals + 1)), place, path.parent_path()});
+      set(joined(sections, "/"), {std::string(rest.substr(equals + 1)), place, path.parent_path()});
       sections.pop_back();
     } else if (word == "subsection" && !rest.empty())
       sections.emplace_back(rest);
@@ -168,23 +168,23 @@ void ParameterFile::read_prm(const fs::path &path, std::vector<std::string> sect
       try {
         read_prm(path.parent_path() / unquoted(rest), sections, includers);
       } catch (const InputError &error) {
-        throw InputError(fmt::format("{}: {}", place, error.what()));
+        throw InputError(std::format("{}: {}", place, error.what()));
       }
     else
-      throw InputError(fmt::format("{}: cannot read '{:.60}'; a line is 'set Key = value', "
+      throw InputError(std::format("{}: cannot read '{:.60}'; a line is 'set Key = value', "
                                    "'subsection Name', the 'end' of one, or 'include FILE'",
                                    place, statement));
   }
   if (sections.size() > n_outer_sections)
     throw InputError(
-        fmt::format("{}: subsection '{}' has no 'end'", path.string(), sections.back()));
+        std::format("{}: subsection '{}' has no 'end'", path.string(), sections.back()));
 }
 
 void ParameterFile::read_json(const fs::path &path) {
   const std::string place = path.string();
   const auto limit_depth = [&](int depth, nlohmann::json::parse_event_t, nlohmann::json &) {
     if (depth > 8)
-      throw InputError(fmt::format("{}: nested too deeply", place));
+      throw InputError(std::format("{}: nested too deeply", place));
     return true;
   };
   nlohmann::json document;
@@ -192,10 +192,10 @@ void ParameterFile::read_json(const fs::path &path) {
     document = nlohmann::json::parse(read_text_file(path), limit_depth);
   } catch (const nlohmann::json::exception &error) {
     const std::string_view message = error.what();
-    throw InputError(fmt::format("{}:{}", place, message.substr(message.find(']') + 1)));
+    throw InputError(std::format("{}:{}", place, message.substr(message.find(']') + 1)));
   }
   if (!document.is_object())
-    throw InputError(fmt::format("{}: expected an object of keys and sections", place));
+    throw InputError(std::format("{}: expected an object of keys and sections", place));
 
   // deal.II writes a key as an object that holds its "value".
   const std::function<void(const nlohmann::json &, const std::string &)> read =
@@ -213,11 +213,11 @@ void ParameterFile::read_json(const fs::path &path) {
 }
 
 void ParameterFile::override_with(std::string_view assignment, std::string_view origin) {
-  const std::string place = fmt::format("{} with {}", file.string(), origin);
+  const std::string place = std::format("{} with {}", file.string(), origin);
   const std::size_t equals = assignment.find('=');
   if (equals == std::string_view::npos)
     throw InputError(
-        fmt::format("{}: expected \"Section/Key=value\", found '{}'", place, assignment));
+        std::format("{}: expected \"Section/Key=value\", found '{}'", place, assignment));
   set(assignment.substr(0, equals),
       {std::string(assignment.substr(equals + 1)), place, file.parent_path()});
 }
@@ -239,7 +239,7 @@ fs::path ParameterFile::path(const Key &key) const {
 void ParameterFile::require_kind(Kinds kind) const {
   for (const Key &key : keys::all())
     if (has(key) && (key.kinds & kind) == 0)
-      throw InputError(key, fmt::format("this key belongs to another kind of problem, not to {}",
+      throw InputError(key, std::format("this key belongs to another kind of problem, not to {}",
                                         text(keys::problem)));
 }
 
@@ -247,7 +247,7 @@ std::string ParameterFile::located(const InputError &error) const {
   if (!error.key)
     return error.what();
   const auto setting = settings.find(error.key);
-  return fmt::format("{}: {}: {}",
+  return std::format("{}: {}: {}",
                      setting == settings.end() ? file.string() : setting->second.place,
                      error.key->path, error.what());
 }

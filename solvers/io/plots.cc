@@ -3,9 +3,8 @@
 #include "solvers/formula/interval.h"
 #include "solvers/io/text.h"
 
-#include <fmt/core.h>
-
 #include <cstring>
+#include <format>
 #include <set>
 
 namespace rhoflow {
@@ -49,7 +48,7 @@ std::string quoted_text(std::string_view text) {
     if (c < ' ')
       result += ' ';
     else if (std::strchr("\"\\`@$'#", c))
-      result += fmt::format("\\{:04o}", c);
+      result += std::format("\\{:04o}", c);
     else
       result += static_cast<char>(c);
   return result + '"';
@@ -94,8 +93,8 @@ std::string data_rows(const Plot &plot, const Series &series, Interval &x_range,
         series.error.empty() || !std::isfinite(series.error[i]) ? 0 : series.error[i];
     const double low = plot.y.is_logarithmic ? std::max(y - error, y / 10) : y - error;
     rows += series.error.empty()
-                ? fmt::format("{:.9g} {:.9g}\n", series.x[i], y)
-                : fmt::format("{:.9g} {:.9g} {:.9g} {:.9g}\n", series.x[i], y, low, y + error);
+                ? std::format("{:.9g} {:.9g}\n", series.x[i], y)
+                : std::format("{:.9g} {:.9g} {:.9g} {:.9g}\n", series.x[i], y, low, y + error);
     x_range.include(series.x[i]);
     y_range.include(low);
     y_range.include(y + error);
@@ -111,11 +110,11 @@ std::string axis_settings(char name, const Plot::Axis &axis, Interval extent, bo
   const bool is_flat = extent.width() <= 1e-7 * std::abs(extent.centre());
   const double margin = !is_flat ? 0 : (extent.centre() == 0 ? 1 : std::abs(extent.centre()) / 2);
   const bool shows_powers = axis.is_logarithmic && extent.upper > 100 * extent.lower;
-  return fmt::format("set {0}label {1} noenhanced\n{2} logscale {0}\nset {0}tics autofreq\n"
+  return std::format("set {0}label {1} noenhanced\n{2} logscale {0}\nset {0}tics autofreq\n"
                      "set format {0} \"{3}\"\nset {0}range {4}\n",
                      name, quoted_text(axis.label), axis.is_logarithmic ? "set" : "unset",
                      shows_powers ? "10^{%L}" : "%g",
-                     is_flat || is_tight ? fmt::format("[{:.12e}:{:.12e}]", extent.lower - margin,
+                     is_flat || is_tight ? std::format("[{:.12e}:{:.12e}]", extent.lower - margin,
                                                        extent.upper + margin)
                                          : "[*:*]");
 }
@@ -136,16 +135,16 @@ std::string marks_at_values(const Plot &plot) {
     return "";
   std::string marks;
   for (const double value : values)
-    marks += fmt::format("{}\"{:.{}g}\" {:.9e}", marks.empty() ? "" : ", ", value,
+    marks += std::format("{}\"{:.{}g}\" {:.9e}", marks.empty() ? "" : ", ", value,
                          value >= 1000 && value < 1e5 ? 5 : 3, value);
-  return fmt::format("set xtics ({})\nset xrange [{:e}:{:e}]\n", marks, *values.begin() / margin,
+  return std::format("set xtics ({})\nset xrange [{:e}:{:e}]\n", marks, *values.begin() / margin,
                      *values.rbegin() * margin);
 }
 
 std::string plot_clause(const Series &series, std::size_t index, std::string_view colour) {
   const std::string title = series.label.empty() ? "notitle" : "title " + quoted_text(series.label);
   const auto clause = [&](std::string_view columns, std::string_view style, std::string_view key) {
-    return fmt::format("$series{} using {} with {} linecolor \"{}\" {}", index, columns, style,
+    return std::format("$series{} using {} with {} linecolor \"{}\" {}", index, columns, style,
                        colour, key);
   };
   const bool has_errors = !series.error.empty();
@@ -167,7 +166,7 @@ std::string plot_clause(const Series &series, std::size_t index, std::string_vie
   case Series::Style::guide:
     return clause("1:2",
                   series.label.empty() ? "lines"
-                                       : fmt::format("lines linewidth 1.4 dashtype {}",
+                                       : std::format("lines linewidth 1.4 dashtype {}",
                                                      std::array{2, 4, 5}[index % 3]),
                   title);
   case Series::Style::dashed:
@@ -199,14 +198,14 @@ std::string heat_map_clause(const Plot &plot, OutputFolder &folder) {
   const std::vector<float> values(map.values.begin(), map.values.end());
   write_text_file(folder.file("plots/" + name),
                   {reinterpret_cast<const char *>(values.data()), values.size() * sizeof(float)});
-  return fmt::format("{} binary array=({},{}) dx={:.12e} dy={:.12e} origin=({:.12e},{:.12e}) "
+  return std::format("{} binary array=({},{}) dx={:.12e} dy={:.12e} origin=({:.12e},{:.12e}) "
                      "format=\"%float32\" with image notitle",
                      quoted_text(name), map.x.size(), map.y.size(), map.x[1] - map.x[0],
                      map.y[1] - map.y[0], map.x[0], map.y[0]);
 }
 
 std::string plot_script(const Plot &plot, OutputFolder &folder) {
-  std::string script = fmt::format("\nset output {}.ending\nset title {} noenhanced\n",
+  std::string script = std::format("\nset output {}.ending\nset title {} noenhanced\n",
                                    quoted_text(file_stem(plot) + '.'), quoted_text(plot.title));
   std::string command = plot.background ? heat_map_clause(plot, folder) : "";
   Interval x_range = Interval::empty();
@@ -217,7 +216,7 @@ std::string plot_script(const Plot &plot, OutputFolder &folder) {
     const bool is_guide = series.style == Series::Style::guide;
     n_colours += !is_guide && (n_colours == 0 || !series.label.empty());
     script +=
-        fmt::format("$series{} << END\n{}END\n", k, data_rows(plot, series, x_range, y_range));
+        std::format("$series{} << END\n{}END\n", k, data_rows(plot, series, x_range, y_range));
     command +=
         (command.empty() ? "" : ", \\\n  ") +
         plot_clause(series, k, is_guide ? "#777777" : colours[(n_colours - 1) % colours.size()]);
@@ -227,7 +226,7 @@ std::string plot_script(const Plot &plot, OutputFolder &folder) {
     x_range = {map->x.front(), map->x.back()};
     y_range = {map->y.front(), map->y.back()};
     const Interval range = range_of(*map);
-    script += fmt::format("set cblabel {} noenhanced\nset cbrange [{:e}:{:e}]\n",
+    script += std::format("set cblabel {} noenhanced\nset cbrange [{:e}:{:e}]\n",
                           quoted_text(map->label), range.lower, range.upper);
   }
   // Two variables of like range are drawn to one scale.

@@ -2,11 +2,12 @@
 
 #include "meshes/imported_mesh.h"
 #include "solvers/formula/nearest_name.h"
+#include "solvers/formula/phrases.h"
 #include "solvers/io/gmsh_reader.h"
 #include "solvers/io/text.h"
 #include "solvers/io/values.h"
 
-#include <fmt/format.h>
+#include <format>
 
 namespace rhoflow {
 namespace {
@@ -25,7 +26,7 @@ std::vector<Wall> read_corner(const Values &values, const Key &key, const Names 
     walls.push_back({position.equals(far) ? WallKind::none : WallKind::reflecting, position});
   }
   if (walls.size() != dimension)
-    throw InputError(key, fmt::format("expected {} numbers, found {}", dimension, walls.size()));
+    throw InputError(key, std::format("expected {} numbers, found {}", dimension, walls.size()));
   return walls;
 }
 
@@ -37,10 +38,10 @@ void mark_absorbing(const Values &values, const Names &variables, std::vector<Ax
     const std::size_t index = std::ranges::find(sides, folded(side), folded) - sides.begin();
     if (index == sides.size())
       throw InputError(keys::absorbing,
-                       fmt::format("'{}' is not a side{}", side, suggestion(side, sides)));
+                       std::format("'{}' is not a side{}", side, suggestion(side, sides)));
     Wall &wall = index % 2 == 0 ? walls[index / 2].lower : walls[index / 2].upper;
     if (wall.kind == WallKind::none || wall.kind == WallKind::periodic)
-      throw InputError(keys::absorbing, fmt::format("there is no wall at '{}'", side));
+      throw InputError(keys::absorbing, std::format("there is no wall at '{}'", side));
     wall.kind = WallKind::absorbing;
   }
 }
@@ -56,13 +57,13 @@ std::vector<AxisWalls> read_walls(const Values &values, const Names &variables,
     const Interval side{lower[i].position(at_start), upper[i].position(at_start)};
     if (!(side.lower < side.upper))
       throw InputError(keys::upper_corner,
-                       fmt::format("for {}, {:g} is not above the lower corner's {:g}",
+                       std::format("for {}, {:g} is not above the lower corner's {:g}",
                                    variables[i], side.upper, side.lower));
     walls.push_back({lower[i], upper[i]});
     if (!periodic[i])
       continue;
     if (!side.is_bounded() || !(lower[i].position + upper[i].position).is_constant())
-      throw InputError(keys::periodic, fmt::format("{} needs fixed, finite corners", variables[i]));
+      throw InputError(keys::periodic, std::format("{} needs fixed, finite corners", variables[i]));
     walls[i].lower.kind = walls[i].upper.kind = WallKind::periodic;
   }
   if (values.has(keys::absorbing))
@@ -82,10 +83,9 @@ void read_mesh(const Values &values, FokkerPlanckProblem &problem) {
     for (const std::string &name : split_list(values.text(keys::absorbing), ',')) {
       const std::size_t index = std::ranges::find(names, folded(name), folded) - names.begin();
       if (index == names.size())
-        throw InputError(
-            keys::absorbing,
-            fmt::format("the mesh has no boundary named '{}', only: {}", name,
-                        names.empty() ? "none" : fmt::format("{}", fmt::join(names, ", "))));
+        throw InputError(keys::absorbing,
+                         std::format("the mesh has no boundary named '{}', only: {}", name,
+                                     names.empty() ? "none" : joined(names, ", ")));
       mesh.boundaries[index].absorbs = true;
     }
   for (const Interval &side : box_around(mesh))
@@ -106,7 +106,7 @@ std::vector<Formula> read_diffusion(const Values &values, const Names &with_time
     return given;
   if (given.size() != 1 && given.size() != dimension)
     throw InputError(keys::diffusion,
-                     fmt::format("expected 1, {} or {} formulas between semicolons, found {}",
+                     std::format("expected 1, {} or {} formulas between semicolons, found {}",
                                  dimension, dimension * dimension, given.size()));
   std::vector<Formula> tensor(dimension * dimension);
   for (std::size_t i = 0; i < dimension; ++i)
@@ -147,7 +147,7 @@ FokkerPlanckProblem read_fokker_planck(const ParameterFile &file) {
   const unsigned dimension = problem.dimension();
   if (dimension > 3)
     throw InputError(keys::variables,
-                     fmt::format("fokker-planck takes up to three variables, found {}", dimension));
+                     std::format("fokker-planck takes up to three variables, found {}", dimension));
   if (std::ranges::count(problem.variables, "t") > 0)
     throw InputError(keys::variables, "t is the time; give the variable another name");
   Names with_time = problem.variables;
@@ -167,7 +167,7 @@ FokkerPlanckProblem read_fokker_planck(const ParameterFile &file) {
   problem.force = values.has(keys::force) ? values.formulas(keys::force, with_time)
                                           : std::vector<Formula>(dimension);
   if (problem.force.size() != dimension)
-    throw InputError(keys::force, fmt::format("expected {} formulas between semicolons, found {}",
+    throw InputError(keys::force, std::format("expected {} formulas between semicolons, found {}",
                                               dimension, problem.force.size()));
   problem.diffusion = read_diffusion(values, with_time);
   problem.temperature = temperature_of(problem.diffusion, dimension);

@@ -1,11 +1,11 @@
 #include "solvers/io/read_mean_field.h"
 
+#include "solvers/formula/phrases.h"
 #include "solvers/io/csv_reader.h"
 #include "solvers/io/text.h"
 #include "solvers/io/values.h"
 
-#include <fmt/format.h>
-
+#include <format>
 #include <numeric>
 
 namespace rhoflow {
@@ -19,14 +19,14 @@ Box read_domain(const Values &values, const Names &variables) {
   const auto periodic = values.subset(keys::periodic, variables);
   if (periodic.back())
     throw InputError(keys::periodic,
-                     fmt::format("the output weight {} cannot be periodic", variables.back()));
+                     std::format("the output weight {} cannot be periodic", variables.back()));
   for (std::size_t i = 0; i < variables.size(); ++i) {
     if (periodic[i] && !domain[i].is_bounded())
       throw InputError(keys::periodic,
-                       fmt::format("{} needs a finite lower and upper corner", variables[i]));
+                       std::format("{} needs a finite lower and upper corner", variables[i]));
     if (!periodic[i] && (std::isfinite(domain[i].lower) || std::isfinite(domain[i].upper)))
       throw InputError(std::isfinite(domain[i].lower) ? keys::lower_corner : keys::upper_corner,
-                       fmt::format("training has no walls: make {} periodic, or give it the "
+                       std::format("training has no walls: make {} periodic, or give it the "
                                    "corners -inf and inf",
                                    variables[i]));
   }
@@ -51,7 +51,7 @@ TargetFunction read_target_function(const Values &values, const Names &inputs) {
 
 void standardize(std::vector<double> &column, const std::string &name) {
   if (std::ranges::min(column) == std::ranges::max(column))
-    throw InputError(keys::standardize, fmt::format("the column '{}' is constant", name));
+    throw InputError(keys::standardize, std::format("the column '{}' is constant", name));
   const double mean = std::reduce(column.begin(), column.end()) / column.size();
   for (double &value : column)
     value -= mean;
@@ -70,8 +70,8 @@ Names column_names(const Values &values, const CsvFile &table, const Names &inpu
     names = split_list(values.text(keys::input_columns), ',');
   if (names.size() != inputs.size())
     throw InputError(keys::input_columns,
-                     fmt::format("name one column for each input ({}); found {}",
-                                 fmt::join(inputs, ", "), fmt::join(names, ", ")));
+                     std::format("name one column for each input ({}); found {}",
+                                 joined(inputs, ", "), joined(names, ", ")));
   names.push_back(target);
   return names;
 }
@@ -103,13 +103,13 @@ DataSet read_data_set(const Values &values, const Names &inputs) {
 Formula read_unit(const Values &values, const Names &variables, const Names &inputs) {
   for (const std::string &input : inputs)
     if (std::ranges::count(variables, input) > 0)
-      throw InputError(keys::inputs, fmt::format("'{}' is also one of the variables", input));
+      throw InputError(keys::inputs, std::format("'{}' is also one of the variables", input));
   Names names(variables.begin(), variables.end() - 1);
-  names.insert(names.end(), inputs.begin(), inputs.end());
+  names.append_range(inputs);
   names.push_back(variables.back());
   Formula unit = values.formula(keys::unit, names);
   if (unit.depends_on(names.size() - 1))
-    throw InputError(keys::unit, fmt::format("leave out {}: the last variable is the output "
+    throw InputError(keys::unit, std::format("leave out {}: the last variable is the output "
                                              "weight, and multiplies the unit anyway",
                                              names.back()));
   return unit;
@@ -118,7 +118,7 @@ Formula read_unit(const Values &values, const Names &variables, const Names &inp
 double non_negative(const Values &values, const Key &key) {
   const double value = values.number(key);
   if (value < 0)
-    throw InputError(key, fmt::format("expected a number from 0 up, found {:g}", value));
+    throw InputError(key, std::format("expected a number from 0 up, found {:g}", value));
   return value;
 }
 
@@ -140,7 +140,7 @@ Fluctuations read_fluctuations(const Values &values, const MeanFieldProblem &pro
   for (const std::string &source : split_list(sources == "none" ? "" : sources, ',')) {
     if (source != "initialization" && source != "sgd" && source != "both")
       throw InputError(keys::sources,
-                       fmt::format("expected initialization, sgd, or both; found '{}'", source));
+                       std::format("expected initialization, sgd, or both; found '{}'", source));
     wanted.from_start |= source != "sgd";
     wanted.from_sgd |= source != "initialization";
   }
@@ -198,7 +198,7 @@ MeanFieldProblem read_mean_field(const ParameterFile &file) {
   problem.variables = values.names(keys::variables);
   if (problem.dimension() < 2 || problem.dimension() > 3)
     throw InputError(keys::variables,
-                     fmt::format("mean-field takes two or three variables, the last being the "
+                     std::format("mean-field takes two or three variables, the last being the "
                                  "output weight; found {}",
                                  problem.dimension()));
   problem.domain = read_domain(values, problem.variables);
@@ -238,7 +238,7 @@ MeanFieldProblem read_mean_field(const ParameterFile &file) {
           (problem.quantities().size() + 8.0) * (problem.output_times.size() + 1);
       problem.particles.count.value_or(0) * per_network > max_recorded_numbers)
     throw InputError(keys::particle_count,
-                     fmt::format("the limit for this problem is {:.0f} networks",
+                     std::format("the limit for this problem is {:.0f} networks",
                                  std::floor(max_recorded_numbers / per_network)));
   if (values.has(keys::width))
     problem.width = values.whole_number(keys::width, 1, 10'000'000);

@@ -6,8 +6,7 @@
 #include "solvers/io/text.h"
 #include "solvers/io/values.h"
 
-#include <fmt/format.h>
-
+#include <format>
 #include <ranges>
 #include <utility>
 
@@ -40,10 +39,10 @@ TypedPotential read_potential(const Values &values) {
   for (unsigned axis = 0; axis < target.dimension(); ++axis) {
     const std::string &name = target.variables[axis];
     if (target.periodic[axis] && !target.domain[axis].is_bounded())
-      throw InputError(keys::periodic, fmt::format("{} needs finite corners", name));
+      throw InputError(keys::periodic, std::format("{} needs finite corners", name));
     if (point && !(std::isfinite((*point)[axis]) && target.domain[axis].contains((*point)[axis])))
       throw InputError(keys::initial_point,
-                       fmt::format("{} = {:g} is outside the domain", name, (*point)[axis]));
+                       std::format("{} = {:g} is outside the domain", name, (*point)[axis]));
   }
   target.averages =
       values
@@ -60,7 +59,7 @@ Examples read_examples(const Values &values, const Key &key, Names &inputs) {
   const bool is_csv = values.has(keys::regression_target);
   if (!is_csv && folded(path.extension().string()) == ".csv")
     throw InputError(keys::regression_target,
-                     fmt::format("name the column of {} that is to be predicted", path.string()));
+                     std::format("name the column of {} that is to be predicted", path.string()));
   try {
     if (!is_csv)
       return read_libsvm(path);
@@ -76,7 +75,7 @@ Examples read_examples(const Values &values, const Key &key, Names &inputs) {
   } catch (const InputError &error) {
     throw InputError(key, error.what());
   } catch (const std::bad_alloc &) {
-    throw InputError(key, fmt::format("{} does not fit in memory", path.string()));
+    throw InputError(key, std::format("{} does not fit in memory", path.string()));
   }
 }
 
@@ -139,9 +138,9 @@ public:
                                       {&keys::steps, n_steps.size()},
                                       {&keys::burn_in, burn_ins.size()}}) {
       if (length > max_samplers)
-        throw InputError(*key, fmt::format("the limit is {} samplers", max_samplers));
+        throw InputError(*key, std::format("the limit is {} samplers", max_samplers));
       if (length > 1 && length < size)
-        throw InputError(*key, fmt::format("expected one value, or one for each of the {} "
+        throw InputError(*key, std::format("expected one value, or one for each of the {} "
                                            "samplers, found {}",
                                            size, length));
     }
@@ -169,12 +168,12 @@ private:
   static void check(const Sampler &sampler) {
     if (sampler.burn_in + min_kept_steps > sampler.n_steps)
       throw InputError(keys::burn_in,
-                       fmt::format("{} of {} steps would leave fewer than {} samples",
+                       std::format("{} of {} steps would leave fewer than {} samples",
                                    sampler.burn_in, sampler.n_steps, min_kept_steps));
     if (!sampler.step_size && sampler.method == SamplingMethod::ula)
       throw InputError(keys::step_size, "ula needs a step size, which decides its bias");
     if (!sampler.step_size && sampler.burn_in < min_tuning_steps)
-      throw InputError(keys::step_size, fmt::format("give a step size, or a Burn in of at least {} "
+      throw InputError(keys::step_size, std::format("give a step size, or a Burn in of at least {} "
                                                     "steps in which to tune it",
                                                     min_tuning_steps));
   }
@@ -219,7 +218,7 @@ SamplingProblem read_sampling(const ParameterFile &file) {
   problem.must_mix = !values.has(keys::steps) && !values.has(keys::training_file);
   if (problem.n_chains * size.state_per_chain > max_state)
     throw InputError(keys::particle_count,
-                     fmt::format("the limit for this problem is {:.0f} chains",
+                     std::format("the limit for this problem is {:.0f} chains",
                                  std::floor(max_state / size.state_per_chain)));
   problem.n_saved_samples = values.whole_number(
       keys::saved_samples, 0, max_state / ((size.n_coordinates + 4) * problem.samplers.size()));

@@ -1,7 +1,8 @@
 #include "solvers/io/report.h"
 
 #include <boost/property_tree/detail/xml_parser_utils.hpp>
-#include <fmt/core.h>
+
+#include <format>
 
 namespace rhoflow {
 namespace {
@@ -37,7 +38,7 @@ std::string escaped(const std::string &text) {
 
 std::string element(std::string_view tag, const std::string &text,
                     std::string_view attributes = "") {
-  return fmt::format("<{0}{2}>{1}</{0}>", tag, escaped(text), attributes);
+  return std::format("<{0}{2}>{1}</{0}>", tag, escaped(text), attributes);
 }
 
 /// As an image, a figure can run no script and shares no names with the others.
@@ -49,7 +50,7 @@ std::string figure_html(const Figure &figure) {
       address += {'%', digits[c / 16], digits[c % 16]};
     else
       address += static_cast<char>(c);
-  return fmt::format("<figure><img alt=\"{}\" src=\"{}\">{}</figure>\n", escaped(figure.title),
+  return std::format("<figure><img alt=\"{}\" src=\"{}\">{}</figure>\n", escaped(figure.title),
                      address, element("figcaption", figure.file));
 }
 
@@ -66,7 +67,7 @@ std::string table_html(const ReportTable &table) {
     for (std::size_t k = 0; k < row.size(); ++k)
       html += k == 0 && i < table.links.size() && !table.links[i].empty()
                   ? "<td>" +
-                        element("a", row[k], fmt::format(" href=\"{}\"", escaped(table.links[i]))) +
+                        element("a", row[k], std::format(" href=\"{}\"", escaped(table.links[i]))) +
                         "</td>"
                   : element("td", row[k]);
   }
@@ -79,8 +80,8 @@ std::string report_html(const Report &report) {
   std::string links;
   std::string body;
   const auto begin_section = [&](std::string_view name) {
-    links += fmt::format("<a href=\"#{0}\">{0}</a>", name);
-    body += fmt::format("<h2 id=\"{0}\">{0}</h2>\n", name);
+    links += std::format("<a href=\"#{0}\">{0}</a>", name);
+    body += std::format("<h2 id=\"{0}\">{0}</h2>\n", name);
   };
   begin_section("Problem");
   body += "<table class=\"problem\">\n";
@@ -100,7 +101,7 @@ std::string report_html(const Report &report) {
   begin_section("Method");
   for (const std::string &note : report.notes)
     body += element("p", note) + '\n';
-  return fmt::format(
+  return std::format(
       "<!DOCTYPE html>\n<html lang=\"en\"><meta charset=\"utf-8\">\n{}\n{}{}\n<nav>{}</nav>\n{}\n{}"
       "<details><summary>Parameters</summary>{}</details>\n<footer>{}</footer>\n</html>\n",
       element("title", report.title), page_style, element("h1", report.title), links,

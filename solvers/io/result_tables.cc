@@ -1,10 +1,12 @@
 #include "solvers/io/result_tables.h"
 
-#include <fmt/format.h>
+#include "solvers/formula/phrases.h"
 
 #include <algorithm>
 #include <cmath>
+#include <format>
 #include <map>
+#include <ranges>
 #include <span>
 
 namespace rhoflow {
@@ -12,7 +14,7 @@ namespace rhoflow {
 std::string rounded(const Estimate &estimate) {
   const double certain = std::log10(std::abs(estimate.value) / estimate.error);
   const int digits = std::isnan(certain) ? 1 : static_cast<int>(std::clamp(certain + 2, 2.0, 12.0));
-  return fmt::format("{:.{}g}", estimate.value, digits);
+  return std::format("{:.{}g}", estimate.value, digits);
 }
 
 double Comparison::discrepancy() const {
@@ -39,21 +41,22 @@ std::vector<Comparison> side_by_side(const Results &solver, const Results &parti
 
 std::string results_line(const Comparison &row) {
   const auto &[solver, particles] = row;
-  return fmt::format("{},{},{},{},{}", solver.quantity, solver.time, solver.value, solver.error,
-                     particles ? fmt::format("{},{}", particles->value, particles->error) : ",");
+  return std::format("{},{},{},{},{}", solver.quantity, decimal(solver.time), decimal(solver.value),
+                     decimal(solver.error),
+                     particles ? decimal(particles->value) + ',' + decimal(particles->error) : ",");
 }
 
 std::string results_csv(const std::vector<Comparison> &rows) {
-  std::string text = fmt::format("{}\n", results_header);
+  std::string text = std::format("{}\n", results_header);
   for (const Comparison &row : rows)
     text += results_line(row) + '\n';
   return text;
 }
 
 std::string table_csv(const Table &table) {
-  std::string text = fmt::format("{}\n", fmt::join(table.columns, ","));
+  std::string text = std::format("{}\n", joined(table.columns, ","));
   for (const auto &row : table.rows)
-    text += fmt::format("{}\n", fmt::join(row, ","));
+    text += std::format("{}\n", joined(row | std::views::transform(decimal), ","));
   return text;
 }
 
@@ -63,15 +66,15 @@ TextTable readable_cells(const std::vector<Comparison> &rows) {
     cells[0].insert(cells[0].end(), {"particles", "error"});
   constexpr std::size_t max_rows = 500;
   for (const auto &[solver, particles] : std::span(rows).first(std::min(rows.size(), max_rows))) {
-    std::vector row{solver.quantity, fmt::format("{:.10g}", solver.time), rounded(solver),
-                    fmt::format("{:.1e}", solver.error)};
+    std::vector row{solver.quantity, std::format("{:.10g}", solver.time), rounded(solver),
+                    std::format("{:.1e}", solver.error)};
     if (particles)
-      row.insert(row.end(), {rounded(*particles), fmt::format("{:.1e}", particles->error)});
+      row.insert(row.end(), {rounded(*particles), std::format("{:.1e}", particles->error)});
     row.resize(cells[0].size());
     cells.push_back(std::move(row));
   }
   if (rows.size() > max_rows) {
-    cells.push_back({"...", fmt::format("{} more", rows.size() - max_rows), "in", "results.csv"});
+    cells.push_back({"...", std::format("{} more", rows.size() - max_rows), "in", "results.csv"});
     cells.back().resize(cells[0].size());
   }
   return cells;

@@ -1,10 +1,10 @@
 #include "solvers/io/sweep_tables.h"
 
 #include "solvers/formula/parser.h"
+#include "solvers/formula/phrases.h"
 #include "solvers/io/result_plots.h"
 
-#include <fmt/format.h>
-
+#include <format>
 #include <numeric>
 #include <set>
 
@@ -68,7 +68,7 @@ Plot sweep_plot(const SweepRecord &sweep, const std::string &quantity, const Plo
   };
   std::vector<Curve> curves;
   std::vector<std::size_t> order(x.size());
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   std::ranges::sort(order, {}, [&](std::size_t i) { return std::pair(x[i], i); });
   // Where the lists were taken together, no first value comes twice, and one curve holds all runs.
   const bool has_families =
@@ -80,12 +80,12 @@ Plot sweep_plot(const SweepRecord &sweep, const std::string &quantity, const Plo
     for (const Comparison &row : last_rows(sweep.runs[i], quantity, only_last ? 1 : 4)) {
       std::vector<std::string> parts;
       for (std::size_t k = 1; k < sweep.names.size() && has_families; ++k)
-        parts.push_back(fmt::format("{} = {:.30}",
+        parts.push_back(std::format("{} = {:.30}",
                                     sweep.names[k].substr(sweep.names[k].rfind('/') + 1),
                                     sweep.runs[i].values[k]));
       if (!only_last)
-        parts.push_back(fmt::format("t = {:g}", row.solver.time));
-      const std::string label = fmt::format("{}", fmt::join(parts, ", "));
+        parts.push_back(std::format("t = {:g}", row.solver.time));
+      const std::string label = joined(parts, ", ");
       auto curve = std::ranges::find(curves, label, &Curve::label);
       if (curve == curves.end())
         curve = curves.insert(curve, {label});
@@ -112,17 +112,17 @@ Plot sweep_plot(const SweepRecord &sweep, const std::string &quantity, const Plo
 std::string sweep_csv(const SweepRecord &sweep) {
   const auto cells = [](std::vector<std::string> texts) {
     std::ranges::transform(texts, texts.begin(), csv_cell);
-    return fmt::format("{}", fmt::join(texts, ","));
+    return joined(texts, ",");
   };
-  std::string text = fmt::format("run,{},{},status\n", cells(sweep.names), results_header);
+  std::string text = std::format("run,{},{},status\n", cells(sweep.names), results_header);
   for (std::size_t number = 1; const SweptRun &run : sweep.runs) {
-    const std::string start = fmt::format("{},{}", number++, cells(run.values));
+    const std::string start = std::format("{},{}", number++, cells(run.values));
     const std::string_view status =
         run.has_failed ? "failed" : (run.verdict.trusted ? "ok" : "doubtful");
     if (run.rows.empty())
-      text += fmt::format("{},,,,,,,{}\n", start, status);
+      text += std::format("{},,,,,,,{}\n", start, status);
     for (const Comparison &row : run.rows)
-      text += fmt::format("{},{},{}\n", start, results_line(row), status);
+      text += std::format("{},{},{}\n", start, results_line(row), status);
   }
   return text;
 }
@@ -132,7 +132,7 @@ std::vector<ReportTable> sweep_tables(const SweepRecord &sweep) {
   blank.cells[0].insert(blank.cells[0].end(), sweep.names.begin(), sweep.names.end());
   for (const SweptRun &run : sweep.runs) {
     auto &row = blank.cells.emplace_back(1, std::to_string(blank.links.size() + 1));
-    row.insert(row.end(), run.values.begin(), run.values.end());
+    row.append_range(run.values);
     blank.flagged.push_back(!run.verdict.trusted);
     blank.links.push_back(run.has_failed ? "" : run.folder + "/report.html");
   }
@@ -151,12 +151,12 @@ std::vector<ReportTable> sweep_tables(const SweepRecord &sweep) {
       const auto rows = last_rows(sweep.runs[i], quantity, 1);
       cells[i + 1].push_back(
           rows.empty() ? ""
-                       : fmt::format("{} ± {:.0e}", rounded(rows[0].solver), rows[0].solver.error));
+                       : std::format("{} ± {:.0e}", rounded(rows[0].solver), rows[0].solver.error));
       for (const Comparison &row : rows)
         times.insert(row.solver.time);
     }
     cells[0].push_back(times.size() == 1 && !sweep.counts_steps
-                           ? fmt::format("{}({:g})", quantity, *times.begin())
+                           ? std::format("{}({:g})", quantity, *times.begin())
                            : quantity);
   }
   if (tables.size() > 1) {

@@ -2,11 +2,10 @@
 
 #include "solvers/problem/input_error.h"
 
-#include <fmt/core.h>
-
 #include <array>
 #include <cctype>
 #include <cstring>
+#include <format>
 #include <fstream>
 
 namespace rhoflow {
@@ -15,7 +14,7 @@ std::ifstream open_input(const std::filesystem::path &path) {
   std::ifstream file(path, std::ios::binary);
   if (!file || std::filesystem::is_directory(path))
     throw InputError(
-        fmt::format("cannot read {}: {}", path.string(), std::strerror(file ? EISDIR : errno)));
+        std::format("cannot read {}: {}", path.string(), std::strerror(file ? EISDIR : errno)));
   return file;
 }
 
@@ -28,11 +27,11 @@ std::string read_file(const std::filesystem::path &path) {
   bytes.reserve(size > max_size ? 0 : size);
   for (std::array<char, 1 << 14> piece; file; bytes.append(piece.data(), file.gcount())) {
     if (std::max(size, bytes.size()) > max_size)
-      throw InputError(fmt::format("{} is larger than the limit of 1 GB", path.string()));
+      throw InputError(std::format("{} is larger than the limit of 1 GB", path.string()));
     file.read(piece.data(), piece.size());
   }
   if (file.bad())
-    throw InputError(fmt::format("cannot read {}: {}", path.string(), std::strerror(errno)));
+    throw InputError(std::format("cannot read {}: {}", path.string(), std::strerror(errno)));
   return bytes;
 }
 
@@ -43,8 +42,8 @@ std::string_view without_byte_order_mark(std::string_view text) {
 
 std::string read_text_file(const std::filesystem::path &path) {
   std::string text = read_file(path);
-  if (text.find('\0') != std::string::npos)
-    throw InputError(fmt::format("{} is not UTF-8 text; save it as that", path.string()));
+  if (text.contains('\0'))
+    throw InputError(std::format("{} is not UTF-8 text; save it as that", path.string()));
   text.erase(0, text.size() - without_byte_order_mark(text).size());
   return text;
 }
@@ -55,7 +54,7 @@ void write_text_file(const std::filesystem::path &path, std::string_view text) {
   file.close();
   if (!file)
     throw std::runtime_error(
-        fmt::format("cannot write {}: {}", path.string(), std::strerror(errno)));
+        std::format("cannot write {}: {}", path.string(), std::strerror(errno)));
 }
 
 std::vector<std::string_view> split_lines(std::string_view text) {

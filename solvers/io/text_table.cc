@@ -1,9 +1,9 @@
 #include "solvers/io/text_table.h"
 
 #include <csv.h>
-#include <fmt/core.h>
 
 #include <charconv>
+#include <format>
 
 namespace rhoflow {
 namespace {
@@ -15,17 +15,16 @@ bool is_plain_number(std::string_view text) {
 }
 
 std::string latex_cell(const std::string &text) {
-  if (const std::size_t e = text.find('e');
-      is_plain_number(text) && text.find('n') == std::string::npos)
+  if (const std::size_t e = text.find('e'); is_plain_number(text) && !text.contains('n'))
     return e == std::string::npos ? '$' + text + '$'
-                                  : fmt::format("${} \\cdot 10^{{{}}}$", text.substr(0, e),
+                                  : std::format("${} \\cdot 10^{{{}}}$", text.substr(0, e),
                                                 std::stoi(text.substr(e + 1)));
   std::string result;
   for (const char c : text)
-    if (std::string_view("#$%&_{}").find(c) != std::string_view::npos)
+    if (std::string_view("#$%&_{}").contains(c))
       result += {'\\', c};
-    else if (std::string_view("\\^~").find(c) != std::string_view::npos)
-      result += fmt::format("\\texttt{{\\symbol{{{}}}}}", static_cast<int>(c));
+    else if (std::string_view("\\^~").contains(c))
+      result += std::format("\\texttt{{\\symbol{{{}}}}}", static_cast<int>(c));
     else
       result += c;
   return result;
@@ -42,16 +41,16 @@ std::string aligned(const TextTable &table) {
   for (const auto &row : table) {
     std::string line;
     for (std::size_t k = 0; k < row.size(); ++k)
-      line += fmt::format("{:<{}}", row[k], widths[k] + 2);
+      line += std::format("{:<{}}", row[k], widths[k] + 2);
     text +=
-        fmt::format("{}{}", text.empty() ? "" : "\n", line.erase(line.find_last_not_of(' ') + 1));
+        std::format("{}{}", text.empty() ? "" : "\n", line.erase(line.find_last_not_of(' ') + 1));
   }
   return text;
 }
 
 std::string latex_tabular(const TextTable &table) {
   std::string text =
-      fmt::format("\\begin{{tabular}}{{{}}}\n\\hline\n", std::string(table.front().size(), 'r'));
+      std::format("\\begin{{tabular}}{{{}}}\n\\hline\n", std::string(table.front().size(), 'r'));
   for (const auto &row : table) {
     for (std::size_t k = 0; k < row.size(); ++k)
       text += (k == 0 ? "" : " & ") + latex_cell(row[k]);

@@ -1,11 +1,11 @@
 #include "solvers/io/values.h"
 
 #include "solvers/formula/nearest_name.h"
+#include "solvers/formula/phrases.h"
 #include "solvers/io/text.h"
 
-#include <fmt/format.h>
-
 #include <charconv>
+#include <format>
 
 namespace rhoflow {
 namespace {
@@ -20,13 +20,13 @@ constexpr double max_time_steps = 1e7;
 std::vector<std::string> at_most(std::size_t limit, const Key &key,
                                  std::vector<std::string> items) {
   if (items.size() > limit)
-    throw InputError(key, fmt::format("the limit is {}, and there are {}", limit, items.size()));
+    throw InputError(key, std::format("the limit is {}, and there are {}", limit, items.size()));
   return items;
 }
 
 void require_name(const Key &key, std::string_view text) {
   if (!is_name(text))
-    throw InputError(key, fmt::format("'{}' is not a name: use letters, digits and underscores, "
+    throw InputError(key, std::format("'{}' is not a name: use letters, digits and underscores, "
                                       "and do not start with a digit",
                                       text));
 }
@@ -35,14 +35,14 @@ void require_free_name(const Key &key, std::string_view name, const Constants &c
   require_name(key, name);
   if (name == "pi" || name == "inf" || name == "relu" || function_named(name) ||
       constants.contains(name))
-    throw InputError(key, fmt::format("'{}' already names a constant or a function", name));
+    throw InputError(key, std::format("'{}' already names a constant or a function", name));
 }
 
 /// The name and the formula in "name = formula" or "name: formula".
 std::pair<std::string, std::string> named_item(const Key &key, const std::string &item, char mark) {
   const std::size_t position = item.find(mark);
   if (position == std::string::npos)
-    throw InputError(key, fmt::format("expected 'name{} formula', found '{}'", mark, item));
+    throw InputError(key, std::format("expected 'name{} formula', found '{}'", mark, item));
   return {std::string(trimmed(item.substr(0, position))),
           std::string(trimmed(item.substr(position + 1)))};
 }
@@ -54,13 +54,15 @@ void require_finite(const Key &key, const Formula &formula) {
 
 /// Rounds to 15 digits, so that the third time of 0.1:0.1:1 is the 0.3 that people look for.
 double as_typed(double value) {
-  return std::strtod(fmt::format("{:.15g}", value).c_str(), nullptr);
+  const std::string digits = std::format("{:.15g}", value);
+  std::from_chars(digits.data(), digits.data() + digits.size(), value);
+  return value;
 }
 
 std::size_t to_choice(const Key &key, const std::string &value, const Names &options) {
   const auto match = std::ranges::find(options, folded(value));
   if (match == options.end())
-    throw InputError(key, fmt::format("'{}' is not one of {}{}", value, fmt::join(options, ", "),
+    throw InputError(key, std::format("'{}' is not one of {}{}", value, joined(options, ", "),
                                       suggestion(value, options)));
   return match - options.begin();
 }
@@ -80,7 +82,7 @@ Formula Values::parse(const Key &key, std::string_view text, const Names &variab
   Formula formula = blaming(key, [&] { return parse_formula(text, variables, constants); });
   for (const Tape::Step &step : Tape(formula).steps)
     if (step.formula.is_constant() && std::isnan(step.formula.constant_value()))
-      throw InputError(key, fmt::format("'{:.100}' {}is undefined", text,
+      throw InputError(key, std::format("'{:.100}' {}is undefined", text,
                                         formula.is_constant() ? "" : "has a constant part that "));
   return formula;
 }
@@ -102,7 +104,7 @@ std::uint64_t Values::to_whole(const Key &key, std::string_view text, std::uint6
   }
   if (!is_whole || whole < least || whole > most)
     throw InputError(
-        key, fmt::format("expected a whole number from {} to {}, found '{}'", least, most, text));
+        key, std::format("expected a whole number from {} to {}, found '{}'", least, most, text));
   return whole;
 }
 
@@ -111,7 +113,7 @@ Point Values::to_point(const Key &key, std::string_view text, std::size_t size) 
   for (const std::string &item : split_list(text, ','))
     point.push_back(to_number(key, item));
   if (point.size() != size)
-    throw InputError(key, fmt::format("expected {} number{}, found '{}'; commas separate numbers, "
+    throw InputError(key, std::format("expected {} number{}, found '{}'; commas separate numbers, "
                                       "and semicolons separate points",
                                       size, size == 1 ? "" : "s", text));
   return point;
@@ -120,7 +122,7 @@ Point Values::to_point(const Key &key, std::string_view text, std::size_t size) 
 std::string Values::text(const Key &key) const {
   std::string value = file.text(key);
   if (value.empty())
-    throw InputError(key, fmt::format("this key needs a value. {}", key.description));
+    throw InputError(key, std::format("this key needs a value. {}", key.description));
   return value;
 }
 
@@ -132,14 +134,14 @@ std::filesystem::path Values::path(const Key &key) const {
 double Values::number(const Key &key) const {
   const double value = to_number(key, text(key));
   if (!std::isfinite(value))
-    throw InputError(key, fmt::format("expected a finite number, found '{}'", text(key)));
+    throw InputError(key, std::format("expected a finite number, found '{}'", text(key)));
   return value;
 }
 
 double Values::positive_number(const Key &key) const {
   const double value = number(key);
   if (value <= 0)
-    throw InputError(key, fmt::format("expected a positive number, found '{}'", text(key)));
+    throw InputError(key, std::format("expected a positive number, found '{}'", text(key)));
   return value;
 }
 
@@ -160,7 +162,7 @@ std::vector<double> Values::positive_numbers(const Key &key) const {
   for (const std::string &item : split_list(file.text(key), ','))
     if (const double value = numbers.emplace_back(to_number(key, item));
         value <= 0 || std::isinf(value))
-      throw InputError(key, fmt::format("expected a positive number, found '{}'", item));
+      throw InputError(key, std::format("expected a positive number, found '{}'", item));
   return numbers;
 }
 
@@ -188,7 +190,7 @@ Names Values::names(const Key &key) const {
   for (const std::string &name : names) {
     require_free_name(key, name, constants);
     if (std::ranges::count(names, name) > 1)
-      throw InputError(key, fmt::format("'{}' is listed twice", name));
+      throw InputError(key, std::format("'{}' is listed twice", name));
   }
   return names;
 }
@@ -217,7 +219,7 @@ Box Values::box(const Key &lower, const Key &upper, const Names &variables) cons
   Box box;
   for (std::size_t i = 0; i < size; ++i) {
     if (!(least[i] < greatest[i]))
-      throw InputError(upper, fmt::format("for {}, {:g} is not above the lower corner's {:g}",
+      throw InputError(upper, std::format("for {}, {:g} is not above the lower corner's {:g}",
                                           variables[i], greatest[i], least[i]));
     box.push_back({least[i], greatest[i]});
   }
@@ -230,7 +232,7 @@ std::vector<bool> Values::subset(const Key &key, const Names &variables) const {
     const auto match = std::ranges::find(variables, name);
     if (match == variables.end())
       throw InputError(key,
-                       fmt::format("'{}' is not a variable{}", name, suggestion(name, variables)));
+                       std::format("'{}' is not a variable{}", name, suggestion(name, variables)));
     listed[match - variables.begin()] = true;
   }
   return listed;
@@ -246,10 +248,10 @@ std::vector<double> Values::output_times() const {
   std::vector<double> times;
   const auto add = [&](double time) {
     if (time < 0 || (!times.empty() && time <= times.back()))
-      throw InputError(key, fmt::format("times increase from 0 or later, but {:g} follows {:g}",
+      throw InputError(key, std::format("times increase from 0 or later, but {:g} follows {:g}",
                                         time, times.empty() ? 0 : times.back()));
     if (times.size() == max_output_times)
-      throw InputError(key, fmt::format("more than {} times", max_output_times));
+      throw InputError(key, std::format("more than {} times", max_output_times));
     times.push_back(time);
   };
   for (const std::string &item : split_list(text(key), ',')) {
@@ -262,7 +264,7 @@ std::vector<double> Values::output_times() const {
     }
     if (range.size() != 3 || !(range[1] > 0 && range[0] <= range[2]) ||
         !std::isfinite(range[1] + range[2]))
-      throw InputError(key, fmt::format("expected a time or a finite, rising range start:step:end, "
+      throw InputError(key, std::format("expected a time or a finite, rising range start:step:end, "
                                         "found '{}'",
                                         item));
     // A range may begin where the one before ended.
@@ -276,7 +278,7 @@ std::vector<double> Values::output_times() const {
 Tolerance Values::tolerance(double default_value) const {
   const double value = has(keys::tolerance) ? positive_number(keys::tolerance) : default_value;
   if (value >= 1)
-    throw InputError(keys::tolerance, fmt::format("expected a number below 1, found {:g}", value));
+    throw InputError(keys::tolerance, std::format("expected a number below 1, found {:g}", value));
   return {value};
 }
 
@@ -294,7 +296,7 @@ Observables Values::observables(const Names &variables, std::size_t probe_size,
     if (std::ranges::any_of(reserved, claims_it) ||
         std::ranges::count(observables.averages, name, &Average::name) > 0)
       throw InputError(keys::averages,
-                       fmt::format("the name '{}' is taken by another result", name));
+                       std::format("the name '{}' is taken by another result", name));
     observables.averages.push_back({name, parse(keys::averages, named.second, variables)});
     require_finite(keys::averages, observables.averages.back().formula);
   }
@@ -302,12 +304,12 @@ Observables Values::observables(const Names &variables, std::size_t probe_size,
        at_most(max_probes, keys::probes, split_list(file.text(keys::probes), ';'))) {
     observables.probes.push_back(to_point(keys::probes, item, probe_size));
     if (std::ranges::any_of(observables.probes.back(), [](double x) { return std::isinf(x); }))
-      throw InputError(keys::probes, fmt::format("the point '{}' is not finite", item));
+      throw InputError(keys::probes, std::format("the point '{}' is not finite", item));
   }
   const double n_observed = observables.averages.size() + observables.probes.size();
   if (probe_size > 0 && n_observed * output_times().size() > max_results)
     throw InputError(keys::output_times,
-                     fmt::format("the number of times, multiplied by that of the averages and "
+                     std::format("the number of times, multiplied by that of the averages and "
                                  "probes, may be at most {:.0f}",
                                  max_results));
   return observables;
@@ -323,14 +325,14 @@ Discretization Values::discretization(unsigned dimension, unsigned max_degree) c
     if (std::isfinite(time) && time > max_time_steps * *fixed.time_step)
       throw InputError(
           keys::time_step,
-          fmt::format("reaching t = {:g} would take more than the limit of {:.0f} steps", time,
+          std::format("reaching t = {:g} would take more than the limit of {:.0f} steps", time,
                       max_time_steps));
   for (const std::string &item : split_list(file.text(keys::cells), ','))
     fixed.cells.push_back(to_whole(keys::cells, item, 1, 1'000'000));
   if (fixed.cells.size() == 1)
     fixed.cells.resize(dimension, unsigned{fixed.cells.front()});
   if (has(keys::cells) && fixed.cells.size() != dimension)
-    throw InputError(keys::cells, fmt::format("expected one number, or {}", dimension));
+    throw InputError(keys::cells, std::format("expected one number, or {}", dimension));
   return fixed;
 }
 

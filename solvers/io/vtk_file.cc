@@ -1,6 +1,5 @@
 #include "solvers/io/vtk_file.h"
 
-#include <fmt/core.h>
 #include <vtkBase64OutputStream.h>
 #include <vtkBase64Utilities.h>
 #include <vtkImageData.h>
@@ -10,6 +9,7 @@
 #include <vtkXMLUnstructuredGridWriter.h>
 
 #include <cstring>
+#include <format>
 #include <fstream>
 #include <vector>
 
@@ -89,7 +89,7 @@ void write_vtk_file(vtkDataSet &data, const std::filesystem::path &path) {
           : vtkNew<StreamWriter<vtkXMLUnstructuredGridWriter>>()->write(data, stream);
   file.close();
   if (!file || !is_written)
-    throw std::runtime_error(fmt::format("cannot write {}: {}", path.string(),
+    throw std::runtime_error(std::format("cannot write {}: {}", path.string(),
                                          std::strerror(sink.error != 0 ? sink.error : errno)));
 }
 

@@ -4,7 +4,6 @@
 #include "solvers/io/vtk_file.h"
 
 #include <boost/property_tree/detail/xml_parser_utils.hpp>
-#include <fmt/core.h>
 #include <vtkCellArray.h>
 #include <vtkDoubleArray.h>
 #include <vtkHigherOrderHexahedron.h>
@@ -13,6 +12,8 @@
 #include <vtkNew.h>
 #include <vtkPointData.h>
 #include <vtkUnstructuredGrid.h>
+
+#include <format>
 
 namespace rhoflow {
 namespace {
@@ -120,12 +121,12 @@ std::string parallel_index(const Frame &frame, std::span<const std::string> piec
       "<?xml version=\"1.0\"?>\n<VTKFile type=\"PUnstructuredGrid\" version=\"0.1\">\n"
       "  <PUnstructuredGrid GhostLevel=\"0\">\n    <PPointData Scalars=\"density\">\n";
   for (const Field &field : frame.fields)
-    text += fmt::format(array, boost::property_tree::xml_parser::encode_char_entities(field.name),
+    text += std::format(array, boost::property_tree::xml_parser::encode_char_entities(field.name),
                         field.components.size() == 1 ? 1 : 3);
   text +=
-      "    </PPointData>\n    <PPoints>\n" + fmt::format(array, "Points", 3) + "    </PPoints>\n";
+      "    </PPointData>\n    <PPoints>\n" + std::format(array, "Points", 3) + "    </PPoints>\n";
   for (const std::string &piece : pieces)
-    text += fmt::format("    <Piece Source=\"{}\"/>\n",
+    text += std::format("    <Piece Source=\"{}\"/>\n",
                         std::filesystem::path(piece).filename().string());
   return text + "  </PUnstructuredGrid>\n</VTKFile>\n";
 }
@@ -138,7 +139,7 @@ bool is_piece(const Frame &frame) {
 
 void VtkSeries::add(const Frame &frame, OutputFolder &folder) {
   const Team &team = folder.team;
-  const std::string stem = fmt::format("{0}/{0}-{1:04}", name, files.size());
+  const std::string stem = std::format("{0}/{0}-{1:04}", name, files.size());
   const std::string file =
       stem + (is_piece(frame)
                   ? ".pvtu"
@@ -146,7 +147,7 @@ void VtkSeries::add(const Frame &frame, OutputFolder &folder) {
   if (is_piece(frame)) {
     std::vector<std::string> pieces(team.size);
     for (unsigned rank = 0; rank < team.size; ++rank)
-      pieces[rank] = fmt::format("{}.{}.vtu", stem, rank);
+      pieces[rank] = std::format("{}.{}.vtu", stem, rank);
     write_frame(frame, pieces[team.rank], folder);
     for (std::size_t k = 0; k < pieces.size() && team.is_leader(); ++k)
       folder.file(pieces[k]);
@@ -165,7 +166,7 @@ void VtkSeries::finish(OutputFolder &folder) const {
   std::string text = "<?xml version=\"1.0\"?>\n<VTKFile type=\"Collection\" version=\"0.1\">\n"
                      "  <Collection>\n";
   for (const auto &[time, file] : files)
-    text += fmt::format("    <DataSet timestep=\"{}\" file=\"{}\"/>\n", time, file);
+    text += std::format("    <DataSet timestep=\"{}\" file=\"{}\"/>\n", time, file);
   write_text_file(folder.file(name + ".pvd"), text + "  </Collection>\n</VTKFile>\n");
 }
 

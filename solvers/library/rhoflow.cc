@@ -1,9 +1,10 @@
 #include "solvers/library/rhoflow.h"
 
+#include "solvers/formula/phrases.h"
 #include "solvers/numerics/parallel.h"
 #include "solvers/studies/run.h"
 
-#include <fmt/core.h>
+#include <format>
 
 namespace rhoflow {
 namespace {
@@ -32,7 +33,7 @@ const Result &Answer::at(std::string_view quantity, double time) const {
   for (const Result &result : results)
     if (result.quantity == quantity && result.time == time)
       return result;
-  throw std::out_of_range(fmt::format("there is no result for {} at t = {}", quantity, time));
+  throw std::out_of_range(std::format("there is no result for {} at t = {}", quantity, time));
 }
 
 Problem::Problem() : file(std::make_shared<ParameterFile>()) {}
@@ -43,13 +44,13 @@ Problem::Problem(const std::filesystem::path &path)
 Problem &Problem::set(std::string_view key, std::string_view value) {
   auto changed = std::make_shared<ParameterFile>(*file);
   refusing_bad_input(*file,
-                     [&] { changed->override_with(fmt::format("{}={}", key, value), "set()"); });
+                     [&] { changed->override_with(std::format("{}={}", key, value), "set()"); });
   file = std::move(changed);
   return *this;
 }
 
 Problem &Problem::set(std::string_view key, double value) {
-  return set(key, fmt::format("{}", value));
+  return set(key, decimal(value));
 }
 
 Problem &Problem::set_threads(unsigned n) {

@@ -4,7 +4,7 @@
 #include "solvers/numerics/bookmark.h"
 #include "solvers/problem/input_error.h"
 
-#include <fmt/core.h>
+#include <format>
 
 namespace rhoflow {
 namespace {
@@ -50,7 +50,7 @@ Matrix integrate_averages(const MeanFieldModel &model, const PointsView &points,
   for (Index k = 0; k < integrals.rows(); ++k) {
     const Vector values = evaluate(Evaluator(model.averages[k]), points);
     if (values.hasNaN())
-      throw InputError(keys::averages, fmt::format("{} is undefined where training takes the units",
+      throw InputError(keys::averages, std::format("{} is undefined where training takes the units",
                                                    model.problem.observables.averages[k].name));
     integrals.row(k) << values.dot(weights), values.cwiseAbs().dot(weights);
   }
@@ -102,9 +102,9 @@ Trajectory carry(const MeanFieldModel &model, const PointField &field, WeightedP
                                                  start.weights, team)
                          : infinity;
       if (trajectory.work > settings.max_work)
-        trajectory.failure = fmt::format("training beyond t = {:g} takes too long", stepper.time());
+        trajectory.failure = std::format("training beyond t = {:g} takes too long", stepper.time());
       else if (!stepper.step_towards(std::min(end, next_kick)))
-        trajectory.failure = fmt::format("at t = {:g} some units blow up, or reach a place where "
+        trajectory.failure = std::format("at t = {:g} some units blow up, or reach a place where "
                                          "the unit is undefined",
                                          stepper.time());
       if (trajectory.failure)

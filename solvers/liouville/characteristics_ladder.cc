@@ -1,12 +1,12 @@
+#include "solvers/formula/phrases.h"
 #include "solvers/liouville/dean_kicks.h"
 #include "solvers/liouville/ladder.h"
 #include "solvers/liouville/watersheds.h"
 #include "solvers/numerics/bookmark.h"
 #include "solvers/numerics/parallel.h"
 
-#include <fmt/core.h>
-
 #include <atomic>
+#include <format>
 #include <utility>
 
 namespace rhoflow {
@@ -62,16 +62,16 @@ public:
 
     Approximation &next = assessment.result;
     next.description =
-        fmt::format("characteristics, {} x {} points{}, {}, accuracy {:.1e}", solves.size() - 1,
-                    n_carried, n_carried < n_points ? fmt::format(" worth {}", n_points) : "",
+        std::format("characteristics, {} x {} points{}, {}, accuracy {:.1e}", solves.size() - 1,
+                    n_carried, n_carried < n_points ? std::format(" worth {}", n_points) : "",
                     field_description, accuracy);
     next.resolution.n_unknowns = n_carried * model.problem.dimension();
     next.resolution.time_step = noise ? noise->usual_length : 0;
     if (noise)
-      next.description += fmt::format(", for {} increments of the noise, of length up to {:.3g}",
+      next.description += std::format(", for {} increments of the noise, of length up to {:.3g}",
                                       noise->intervals.size(), noise->usual_length);
     observer.detail(
-        fmt::format("{}: error / allowed is {:.2g} from sampling and {:.2g} from the rest",
+        std::format("{}: error / allowed is {:.2g} from sampling and {:.2g} from the rest",
                     next.description, assessment.sampling, assessment.other));
     if (!result || result->trajectory.failure || next.excess() < result->excess()) {
       if (next.trajectory.frames.empty() && result)
@@ -108,7 +108,7 @@ private:
 
     const std::size_t first = solves.size();
     solves.resize(first + count);
-    const std::string task = fmt::format("Solving with {} points", (solves.size() - 1) * n_carried);
+    const std::string task = std::format("Solving with {} points", (solves.size() - 1) * n_carried);
     const auto &surveyed = survey.trajectory.history.times;
     const Team &ranks = Team::current();
     const Team &team = n_carried > max_unsplit_points ? ranks : Team::alone();
@@ -136,12 +136,12 @@ private:
     const std::span added = std::span(solves).subspan(first);
     for (std::size_t r = first; r < solves.size(); ++r)
       solves[r].modes = (r == 0 ? fine_field : field).modes;
-    const std::string name = fmt::format("characteristics {}, {} points, accuracy {}, from {}",
-                                         n_rungs, n_carried, accuracy, first);
+    const std::string name = std::format("characteristics {}, {} points, accuracy {}, from {}",
+                                         n_rungs, n_carried, decimal(accuracy), first);
     if (team.is_alone())
       return deal_out(observer.journal(), name, added, solve_one);
     for (std::size_t k = 0; k < count; ++k)
-      if (Bookmark bookmark(observer.journal(), fmt::format("{}, {}", name, k), team);
+      if (Bookmark bookmark(observer.journal(), std::format("{}, {}", name, k), team);
           !bookmark.recall(added[k])) {
         solve_one(k, bookmark);
         bookmark.finish(added[k]);

@@ -1,11 +1,11 @@
 #include "solvers/liouville/dean.h"
 
+#include "solvers/formula/phrases.h"
 #include "solvers/liouville/dean_kicks.h"
 #include "solvers/numerics/bookmark.h"
 
-#include <fmt/core.h>
-
 #include <atomic>
+#include <format>
 
 namespace rhoflow {
 namespace {
@@ -77,12 +77,12 @@ private:
   std::vector<Replica> solve(std::size_t count, Index n, double accuracy) {
     const PointField &field = survey.field(survey.modes(accuracy), accuracy, n);
     const WeightedPoints start = survey.model.initial_points(n);
-    const std::string task = fmt::format("Solving {} paths with {} points", count, n);
+    const std::string task = std::format("Solving {} paths with {} points", count, n);
     const double n_own = n_chunks(count, Team::current().size);
     std::atomic<std::size_t> n_done = 0;
     std::vector<Replica> solved(count);
-    deal_out(observer.journal(), fmt::format("{}, accuracy {}", task, accuracy), std::span(solved),
-             [&](std::size_t r, Bookmark &) {
+    deal_out(observer.journal(), std::format("{}, accuracy {}", task, decimal(accuracy)),
+             std::span(solved), [&](std::size_t r, Bookmark &) {
                const DeanKicks kicks(survey, field, noise, r);
                Trajectory path = carry(survey.model, field, start,
                                        {.accuracy = accuracy,
@@ -148,7 +148,7 @@ Table replica_table(const Ensemble &ensemble, const MeanFieldProblem &problem,
                     const Results &results) {
   const auto names = problem.quantities();
   Table table{"replicas", {"replica", "time"}};
-  table.columns.insert(table.columns.end(), names.begin(), names.end());
+  table.columns.append_range(names);
   for (std::size_t r = 0; r < ensemble.paths.size(); ++r)
     for (std::size_t i = 0; i < ensemble.n_times; ++i) {
       std::vector<double> row{r + 1.0, problem.output_times[i]};
@@ -168,9 +168,9 @@ void add_replicas(const Survey &survey, Results &results, Observer &observer) {
   const std::size_t n_times = results.estimates.size() / problem.quantities().size();
   const Ensemble ensemble(survey, n_times, observer);
   observer.note(
-      fmt::format("Replicas: {} paths of {} points", ensemble.paths.size(), ensemble.n_points));
+      std::format("Replicas: {} paths of {} points", ensemble.paths.size(), ensemble.n_points));
   if (ensemble.n_times < n_times && !results.shortfall)
-    results.shortfall = fmt::format("a replica blows up, or takes too long, before t = {:g}",
+    results.shortfall = std::format("a replica blows up, or takes too long, before t = {:g}",
                                     problem.output_times[ensemble.n_times]);
   add_statistics(ensemble, problem, results);
   results.tables.push_back(replica_table(ensemble, problem, results));

@@ -1,11 +1,12 @@
 #include "solvers/liouville/dg_design.h"
 
+#include "solvers/formula/phrases.h"
 #include "solvers/formula/switches.h"
 #include "solvers/liouville/dg_flow.h"
 
-#include <fmt/format.h>
-
+#include <format>
 #include <numbers>
+#include <ranges>
 
 namespace rhoflow {
 namespace {
@@ -60,8 +61,10 @@ double DgResolution::n_unknowns() const {
 }
 
 std::string DgResolution::description() const {
-  return fmt::format("dg, degree {}, {} cells, {:.0f} unknowns", degree, fmt::join(cells, " x "),
-                     n_unknowns());
+  return std::format(
+      "dg, degree {}, {} cells, {:.0f} unknowns", degree,
+      joined(cells | std::views::transform([](auto n) { return std::to_string(n); }), " x "),
+      n_unknowns());
 }
 
 DgDesign::DgDesign(const Survey &survey) : survey(survey) {

@@ -3,7 +3,7 @@
 #include "solvers/liouville/ladder.h"
 #include "solvers/problem/input_error.h"
 
-#include <fmt/core.h>
+#include <format>
 
 namespace rhoflow {
 namespace {
@@ -25,7 +25,7 @@ public:
     if (!problem.discretization.cells.empty() &&
         resolution(2).n_unknowns() > for_all_ranks(max_unknowns))
       throw InputError(keys::cells,
-                       fmt::format("with the finer mesh that checks it, this needs more "
+                       std::format("with the finer mesh that checks it, this needs more "
                                    "than the limit of {:.0f} unknowns",
                                    for_all_ranks(max_unknowns)));
   }
@@ -33,7 +33,7 @@ public:
   void climb(Observer &observer) override {
     const DgResolution current = resolution(level);
     const double end = design.survey.end_time();
-    const std::string task = fmt::format("Solving with {:.0f} unknowns", current.n_unknowns());
+    const std::string task = std::format("Solving with {:.0f} unknowns", current.n_unknowns());
     const double accuracy = design.survey.first_accuracy() / (level % 2 == 0 ? 8 : 1);
     // The first two rungs are only there to judge the third.
     const double max_negative_mass =
@@ -67,7 +67,7 @@ public:
     gave_up = is_check || (resolved_only && (has_failed || negative > max_negative_mass));
     if (gave_up && !is_check)
       result.reset();
-    observer.detail(fmt::format("{}: error / allowed is {:.2g}, negative mass {:.1e}",
+    observer.detail(std::format("{}: error / allowed is {:.2g}, negative mass {:.1e}",
                                 current.description(), result ? result->excess() : infinity,
                                 negative));
   }

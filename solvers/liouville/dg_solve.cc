@@ -3,7 +3,7 @@
 #include "solvers/liouville/dg_flow.h"
 #include "solvers/numerics/bookmark.h"
 
-#include <fmt/core.h>
+#include <format>
 
 namespace rhoflow {
 namespace {
@@ -87,7 +87,7 @@ void advance(const DgDesign &design, const DgResolution &resolution, double max_
           max_negative_mass < infinity && trajectory.history.times.size() % 16 == 0;
       if (!(trajectory.modes->loss(flow.residual()) <= max_loss) ||
           (is_checked && negative_mass(space, flow.density()) > max_negative_mass)) {
-        trajectory.failure = fmt::format("the dg scheme breaks down at t = {:g}", time);
+        trajectory.failure = std::format("the dg scheme breaks down at t = {:g}", time);
         return;
       }
       trajectory.history.add(time, flow.residual());
@@ -128,7 +128,7 @@ DgSolution solve_dg(const DgDesign &design, const DgResolution &resolution,
                                       design.survey.model.problem.noise.is_present())};
   // The layout of the values depends on the processor's registers.
   Bookmark bookmark(journal,
-                    fmt::format("{} ({}), {} lanes", resolution.description(),
+                    std::format("{} ({}), {} lanes", resolution.description(),
                                 journal ? journal->next_number() : 0, solution.space->n_lanes),
                     *solution.space->team);
   if (!bookmark.recall(solution)) {

@@ -49,7 +49,7 @@ void DgSpace::make_own_columns(const Team &ranks, bool keeps_rows) {
   columns.resize(share.size * unit);
 
   std::map<std::size_t, std::vector<Index *>> ghost_users;
-  for (Index i = first_column; Column & column : columns) {
+  for (Index i = first_column; Column &column : columns) {
     column.cell = {i % counts[0], i / counts[0]};
     for (unsigned axis = 0; axis + 1 < dimension(); ++axis)
       for (const Index side : {0, 1}) {

@@ -71,7 +71,7 @@ void add_signed_density(Table &table, double time, const PictureGrid &grid, cons
   const Vector integrals = moments.reshaped(Eigen::AutoSize, n_layers).rowwise().sum();
   for (Index i = 0; i < integrals.size(); ++i) {
     auto &row = table.rows.emplace_back(1, time);
-    row.insert(row.end(), points.row(i).begin(), points.row(i).end());
+    row.append_range(points.row(i));
     row.back() = integrals[i];
   }
 }
@@ -81,8 +81,7 @@ void add_signed_density(Table &table, double time, const PictureGrid &grid, cons
 Table draw_frames(const Survey &survey, const Ladder &ladder, Observer &observer) {
   const MeanFieldProblem &problem = survey.model.problem;
   Table signed_density{"signed_density", {"time"}};
-  signed_density.columns.insert(signed_density.columns.end(), problem.variables.begin(),
-                                problem.variables.end());
+  signed_density.columns.append_range(problem.variables);
   signed_density.columns.back() = "signed_density";
 
   const Trajectory &trajectory = ladder.result->trajectory;

@@ -5,7 +5,6 @@
 #include "solvers/liouville/picture_grid.h"
 
 #include <Eigen/Cholesky>
-#include <fmt/core.h>
 
 #include <numbers>
 

@@ -4,7 +4,8 @@
 #include "solvers/problem/input_error.h"
 
 #include <boost/math/quadrature/gauss.hpp>
-#include <fmt/format.h>
+
+#include <format>
 
 namespace rhoflow {
 namespace {
@@ -93,8 +94,8 @@ InputRule MeanFieldModel::quadrature(unsigned refinement) const {
   rule.targets = evaluate(Evaluator(task.target), rule.inputs);
   for (Index i = 0; i < rule.targets.size(); ++i)
     if (!std::isfinite(rule.targets[i]))
-      throw InputError(keys::target, fmt::format("the formula is not a finite number at ({:.6g})",
-                                                 fmt::join(Vector(rule.inputs.row(i)), ", ")));
+      throw InputError(keys::target, std::format("the formula is not a finite number at ({:n:.6g})",
+                                                 Vector(rule.inputs.row(i))));
   return rule;
 }
 

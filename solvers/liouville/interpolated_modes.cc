@@ -137,7 +137,7 @@ Interpolation fit(const Unit &unit, const InputRule &rule, const Matrix &y, doub
       return fitted;
     }
     std::vector<Index> order(n_rows);
-    std::iota(order.begin(), order.end(), 0);
+    std::ranges::iota(order, 0);
     const auto worst = order.begin() + std::min<Index>(64, n_rows);
     std::ranges::partial_sort(order, worst, std::greater(), [&](Index i) { return misfits[i]; });
     std::for_each(order.begin(), worst, [&](Index row) { outliers[row] = 1; });

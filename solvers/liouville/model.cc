@@ -5,8 +5,7 @@
 #include "solvers/numerics/parallel.h"
 #include "solvers/problem/input_error.h"
 
-#include <fmt/format.h>
-
+#include <format>
 #include <numeric>
 
 namespace rhoflow {
@@ -28,14 +27,14 @@ LocatedDensity locate_start(const MeanFieldProblem &problem) {
 }
 
 std::string point_text(const PointsView &points, Index row) {
-  return fmt::format("({:.6g})", fmt::join(Vector(points.row(row)), ", "));
+  return std::format("({:n:.6g})", Vector(points.row(row)));
 }
 
 void require_finite(const Key &key, const Matrix &values, const PointsView &points) {
   for (Index i = 0; i < values.rows(); ++i)
     if (!values.row(i).allFinite())
       throw InputError(
-          key, fmt::format("the formula is not a finite number at {}", point_text(points, i)));
+          key, std::format("the formula is not a finite number at {}", point_text(points, i)));
 }
 
 /// A unit that jumps has a gradient that no training can follow.
@@ -44,12 +43,12 @@ void require_continuous_unit(const MeanFieldModel &model, const Matrix &y, const
   Box box = model.initial_density.box();
   box.pop_back();
   std::vector<unsigned> moving(box.size());
-  std::iota(moving.begin(), moving.end(), 0);
-  box.insert(box.end(), model.input_box.begin(), model.input_box.end());
+  std::ranges::iota(moving, 0);
+  box.append_range(model.input_box);
   if (const auto jump = find_jump(problem.unit, box, moving))
-    throw InputError(keys::unit, fmt::format("the unit jumps at ({:.6g}), so gradient descent is "
+    throw InputError(keys::unit, std::format("the unit jumps at ({:n:.6g}), so gradient descent is "
                                              "not defined; kinks are fine",
-                                             fmt::join(*jump, ", ")));
+                                             *jump));
 
   for (unsigned axis = 0; axis < moving.size(); ++axis)
     if (problem.is_periodic(axis)) {
@@ -60,7 +59,7 @@ void require_continuous_unit(const MeanFieldModel &model, const Matrix &y, const
       const double jump = (model.unit.values(side, x) - at_lower).cwiseAbs().maxCoeff();
       if (jump >
           std::max(1e-8, problem.tolerance.value) * model.unit.values(y, x).cwiseAbs().maxCoeff())
-        throw InputError(keys::unit, fmt::format("{} is periodic, but the unit differs by {:.2g} "
+        throw InputError(keys::unit, std::format("{} is periodic, but the unit differs by {:.2g} "
                                                  "between its two corners",
                                                  problem.variables[axis], jump));
     }
@@ -85,12 +84,12 @@ void require_sound_formulas(const MeanFieldModel &model) {
     const Box &inputs = model.input_density->box();
     blaming(keys::target,
             [&] { require_no_flaw(function->target, inputs, problem.inputs, is_an_input); });
-    box.insert(box.end(), inputs.begin(), inputs.end());
+    box.append_range(inputs);
   } else
     for (const std::vector<double> &column : std::get<DataSet>(problem.task).inputs)
       box.push_back({column.front(), column.front()});
   std::vector<std::string> names(problem.variables.begin(), problem.variables.end() - 1);
-  names.insert(names.end(), problem.inputs.begin(), problem.inputs.end());
+  names.append_range(problem.inputs);
   blaming(keys::unit, [&] { require_no_flaw(problem.unit, box, names, is_an_input); });
 }
 
@@ -174,7 +173,7 @@ Vector MeanFieldModel::outputs(const PointsView &y, const VectorView &signed_wei
 
 bool MeanFieldModel::has_switches() const {
   std::vector formulas{problem.unit, problem.initial_density};
-  formulas.insert(formulas.end(), averages.begin(), averages.end());
+  formulas.append_range(averages);
   return std::ranges::any_of(
       formulas, [](const Formula &formula) { return !switching_functions(formula).empty(); });
 }

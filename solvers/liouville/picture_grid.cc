@@ -10,7 +10,7 @@ namespace {
 /// Nearly all of the mass, but no long thin tail.
 Interval bulk(const VectorView &positions, const Vector &weights) {
   std::vector<Index> order(positions.size());
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   std::ranges::sort(order, {}, [&](Index i) { return positions[i]; });
   const auto quantile = [&](double share) {
     for (const Index i : order)

@@ -1,8 +1,10 @@
 #include "solvers/liouville/point_field.h"
 
+#include "solvers/formula/phrases.h"
 #include "solvers/numerics/parallel.h"
 
-#include <fmt/format.h>
+#include <format>
+#include <ranges>
 
 namespace rhoflow {
 namespace {
@@ -174,9 +176,13 @@ std::string PointField::description() const {
   if (grid)
     for (const auto &axis : grid->axes)
       n_cells.push_back(axis.n_cells);
-  return fmt::format("{} modes, {}", modes->size(),
-                     grid ? fmt::format("on {} spline cells", fmt::join(n_cells, " x "))
-                          : "evaluated at each point");
+  return std::format(
+      "{} modes, {}", modes->size(),
+      grid ? std::format("on {} spline cells", joined(n_cells | std::views::transform([](auto n) {
+                                                        return std::to_string(n);
+                                                      }),
+                                                      " x "))
+           : "evaluated at each point");
 }
 
 } // namespace rhoflow

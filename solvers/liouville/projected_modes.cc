@@ -34,7 +34,7 @@ InputRule binned(const InputRule &rule, double accuracy) {
     return bin;
   };
   std::vector<Index> order(rule.weights.size());
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   scales = bin_of(order).scatter.cwiseMax(std::numeric_limits<double>::min());
 
   std::priority_queue<Bin> bins;

@@ -1,7 +1,6 @@
 #include "solvers/liouville/pictures.h"
 
-#include <fmt/core.h>
-
+#include <format>
 #include <map>
 
 namespace rhoflow {
@@ -28,7 +27,7 @@ Plot curves_over_time(const Table &table, std::string title) {
     if (--n_later % stride == 0) {
       std::ranges::sort(rows);
       plot.series.push_back(
-          series_of(rows, 1, table.columns.size() - 1, fmt::format("t = {:g}", time)));
+          series_of(rows, 1, table.columns.size() - 1, std::format("t = {:g}", time)));
     }
   return plot;
 }

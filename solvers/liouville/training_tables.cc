@@ -41,8 +41,7 @@ Matrix shown_inputs(const MeanFieldModel &model, const InputRule &rule) {
 
 Table output_table(const MeanFieldModel &model, const Trajectory &trajectory) {
   Table table{"output", {"time"}};
-  table.columns.insert(table.columns.end(), model.problem.inputs.begin(),
-                       model.problem.inputs.end());
+  table.columns.append_range(model.problem.inputs);
   table.columns.insert(table.columns.end(), {"target", "output"});
   const Matrix shown = shown_inputs(model, *trajectory.modes->rule);
   const auto times = model.problem.frame_times();
@@ -52,7 +51,7 @@ Table output_table(const MeanFieldModel &model, const Trajectory &trajectory) {
         model.outputs(units.y, units.moments.col(1), shown.leftCols(shown.cols() - 1));
     for (Index i = 0; i < shown.rows(); ++i) {
       auto &row = table.rows.emplace_back(1, times[frame]);
-      row.insert(row.end(), shown.row(i).begin(), shown.row(i).end());
+      row.append_range(shown.row(i));
       row.push_back(outputs[i]);
     }
   }
@@ -72,7 +71,7 @@ Table eigenvalue_table(const MeanFieldModel &model, const Trajectory &trajectory
         trajectory.frames[frame].kernel(*trajectory.modes, n_modes), Eigen::EigenvaluesOnly);
     const Vector leading = spectrum.eigenvalues().tail(n_shown).reverse().cwiseMax(0);
     auto &row = table.rows.emplace_back(1, times[frame]);
-    row.insert(row.end(), leading.begin(), leading.end());
+    row.append_range(leading);
   }
   return table;
 }

@@ -29,7 +29,7 @@ compile_by_folder(rhoflow_deal_ii)
 find_library(GMSH_LIBRARY gmsh REQUIRED)
 add_library(rhoflow_gmsh MODULE gmsh/reader.cc)
 target_include_directories(rhoflow_gmsh PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(rhoflow_gmsh PRIVATE ${GMSH_LIBRARY} fmt::fmt)
+target_link_libraries(rhoflow_gmsh PRIVATE ${GMSH_LIBRARY})
 
 add_custom_target(modules)
 add_dependencies(modules rhoflow_deal_ii rhoflow_gmsh)

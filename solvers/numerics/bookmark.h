@@ -70,7 +70,7 @@ void exchange_turns(std::span<Item> items) {
   std::vector<std::string> own;
   for (std::size_t i = team.rank; i < items.size(); i += team.size)
     own.push_back(packed(items[i]));
-  for (std::size_t rank = 0; std::string & bytes : team.gather(packed(own))) {
+  for (std::size_t rank = 0; std::string &bytes : team.gather(packed(own))) {
     unpack(std::move(bytes), own);
     for (std::size_t k = 0; k < own.size() && rank != team.rank; ++k)
       unpack(std::move(own[k]), items[rank + k * team.size]);

@@ -2,8 +2,7 @@
 
 #include "solvers/formula/density_cover.h"
 
-#include <fmt/format.h>
-
+#include <format>
 #include <numbers>
 
 namespace rhoflow {
@@ -196,9 +195,9 @@ Vector LocatedDensity::values(const PointsView &points) const {
   Vector values = evaluate(evaluator, points);
   for (Index i = 0; i < values.size(); ++i)
     if (!(values[i] >= 0 && values[i] < infinity))
-      throw FormulaError(fmt::format("the formula is {} at ({:.6g}), but a density is a finite "
+      throw FormulaError(std::format("the formula is {} at ({:n:.6g}), but a density is a finite "
                                      "number that is not negative",
-                                     values[i], fmt::join(Vector(points.row(i)), ", ")));
+                                     values[i], Vector(points.row(i))));
   return values;
 }
 

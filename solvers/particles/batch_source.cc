@@ -42,7 +42,7 @@ BatchSource::BatchSource(const MeanFieldProblem &problem)
     : data(std::get_if<DataSet>(&problem.task)) {
   if (data) {
     row_order.resize(data->targets.size());
-    std::iota(row_order.begin(), row_order.end(), 0);
+    std::ranges::iota(row_order, 0);
     std::ranges::sort(row_order, {}, [&](std::size_t row) { return data->inputs[0][row]; });
     return;
   }

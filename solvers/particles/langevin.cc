@@ -66,8 +66,7 @@ std::vector<Formula> step_formulas(const Langevin &langevin) {
 
 std::vector<Formula> coefficients_and_walls(const Langevin &langevin) {
   std::vector<Formula> formulas = langevin.drift;
-  formulas.insert(formulas.end(), langevin.problem.diffusion.begin(),
-                  langevin.problem.diffusion.end());
+  formulas.append_range(langevin.problem.diffusion);
   for (const auto &[lower, upper] : langevin.problem.walls)
     formulas.insert(formulas.end(), {lower.position, upper.position});
   return formulas;

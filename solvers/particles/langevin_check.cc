@@ -4,7 +4,7 @@
 #include "solvers/particles/gibbs_law.h"
 #include "solvers/particles/path_run.h"
 
-#include <fmt/format.h>
+#include <format>
 
 namespace rhoflow {
 namespace {
@@ -82,7 +82,7 @@ private:
     for (std::size_t k = 1; k <= n; ++k)
       kept.push_back(times[k * times.size() / n - 1]);
     if (n < times.size())
-      observer.note(fmt::format("The particles check {} of the {} finite times.", n, times.size()));
+      observer.note(std::format("The particles check {} of the {} finite times.", n, times.size()));
     return kept;
   }
 
@@ -105,7 +105,7 @@ private:
     run.paths_per_batch = std::ceil(n_paths / PathTally::n_batches);
     run.random = {problem.particles.seed, next_stream++};
 
-    observer.detail(fmt::format(
+    observer.detail(std::format(
         "Particles for t = {:g}: {} paths of about {:.0f} steps", *run.legs.back().output_time,
         run.paths_per_batch * PathTally::n_batches, work * run.refinement * PathRun::level_ratio));
     for (const Estimate &estimate : run.follow(measures, observer))
@@ -123,7 +123,7 @@ private:
     std::vector<std::size_t> last_stages;
     for (const double time : times) {
       if (!ahead.advance_to(time)) {
-        observer.note(fmt::format("The particles skip t = {:g}{}: they get to t = {:.3g} only, "
+        observer.note(std::format("The particles skip t = {:g}{}: they get to t = {:.3g} only, "
                                   "within their budget.",
                                   time, time < times.back() ? " and later" : "", ahead.time()));
         break;
@@ -188,7 +188,7 @@ private:
       add_free_energy(law);
       return true;
     } catch (const FormulaError &error) {
-      observer.detail(fmt::format("No exact draws from the Gibbs law: {}", error.what()));
+      observer.detail(std::format("No exact draws from the Gibbs law: {}", error.what()));
       return false;
     }
   }
@@ -254,7 +254,7 @@ Results langevin_check(const FokkerPlanckProblem &problem, Observer &observer, d
   try {
     return Check(problem, observer, budget).run();
   } catch (const FormulaError &error) {
-    observer.note(fmt::format("The particles cannot start: {}.", error.what()));
+    observer.note(std::format("The particles cannot start: {}.", error.what()));
     return {};
   }
 }

@@ -74,7 +74,7 @@ Network::Network(const NetworkFormulas &formulas, Columns units, double nominal_
 
 double Network::output(std::span<const double> input) const {
   std::vector<Argument> arguments(state.begin(), state.end() - 1);
-  arguments.insert(arguments.end(), input.begin(), input.end());
+  arguments.append_range(input);
   return dot(formulas.unit(arguments, width()).data(), state.back().data(), width()) /
          nominal_width;
 }

@@ -4,9 +4,8 @@
 #include "solvers/numerics/parallel.h"
 #include "solvers/particles/training_rule.h"
 
-#include <fmt/core.h>
-
 #include <atomic>
+#include <format>
 #include <utility>
 
 namespace rhoflow {
@@ -79,19 +78,19 @@ public:
   Results run() {
     if (plan.n_times < problem.output_times.size())
       observer.note(
-          fmt::format("The cross-check skips t = {:g} and later, which it cannot reach in "
+          std::format("The cross-check skips t = {:g} and later, which it cannot reach in "
                       "a few seconds; set Particles/Count and Particles/Width to go on.",
                       problem.output_times[plan.n_times]));
     if (plan.n_times == 0)
       return {};
-    observer.note(fmt::format("Cross-check: {} networks of width {}", plan.descent.count,
+    observer.note(std::format("Cross-check: {} networks of width {}", plan.descent.count,
                               plan.descent.width));
     const std::size_t n_planned = plan.n_times;
     check_descent();
     if (plan.path_pairs.count > 0)
       check_paths();
     if (problem.batches && plan.n_times < n_planned)
-      observer.note(fmt::format("The networks blow up before t = {:g}, at this learning rate or at "
+      observer.note(std::format("The networks blow up before t = {:g}, at this learning rate or at "
                                 "the larger one that measures its bias.",
                                 problem.output_times[plan.n_times]));
     if (problem.fluctuations.from_sgd && plan.sgd.count >= enough_networks)
@@ -105,10 +104,10 @@ private:
 
   TrainedGroup train_all(const NetworkGroup &group, Method method) {
     TrainedGroup trained{group, std::vector<Record>(group.count)};
-    const std::string task = fmt::format("Training networks of width {}", group.width);
+    const std::string task = std::format("Training networks of width {}", group.width);
     std::atomic<std::size_t> n_done = 0;
     const double n_own = n_chunks(group.count, Team::current().size);
-    deal_out(observer.journal(), fmt::format("networks {}", group.id), std::span(trained.records),
+    deal_out(observer.journal(), std::format("networks {}", group.id), std::span(trained.records),
              [&](std::size_t index, Bookmark &) {
                trained.records[index] = (this->*method)(group, index);
                observer.progress(task, ++n_done / n_own);
@@ -207,7 +206,7 @@ private:
 
   void check_sgd() {
     observer.note(
-        fmt::format("Cross-check of SGD: {} pairs of width {}, batches of {}, steps up to {:.2g}",
+        std::format("Cross-check of SGD: {} pairs of width {}, batches of {}, steps up to {:.2g}",
                     plan.sgd.count, plan.sgd.width, plan.sgd.batch_size, plan.sgd.step));
     const TrainedGroup rough = train_all(plan.rougher(plan.sgd), &Trainer::sgd_pair);
     const TrainedGroup own = train_all(plan.sgd, &Trainer::sgd_pair);

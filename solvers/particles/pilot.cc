@@ -39,8 +39,8 @@ double ratio(double part, double whole) {
   return part == 0 ? 0 : part / whole;
 }
 
-std::vector<Formula> joined(std::vector<Formula> first, const std::vector<Formula> &second) {
-  first.insert(first.end(), second.begin(), second.end());
+std::vector<Formula> concatenated(std::vector<Formula> first, const std::vector<Formula> &second) {
+  first.append_range(second);
   return first;
 }
 
@@ -119,9 +119,9 @@ Point spread_of(const Columns &points) {
 }
 
 Pilot::Pilot(const Langevin &langevin, Columns start, const RandomStream &random, double max_work)
-    : langevin(langevin), coefficients(joined(langevin.drift, langevin.noise)), random(random),
-      max_work(max_work), paths(langevin, std::move(start)), reach(spread_of(points())),
-      switches_known_until(langevin.depends_on_time() ? 0 : infinity) {
+    : langevin(langevin), coefficients(concatenated(langevin.drift, langevin.noise)),
+      random(random), max_work(max_work), paths(langevin, std::move(start)),
+      reach(spread_of(points())), switches_known_until(langevin.depends_on_time() ? 0 : infinity) {
   for (unsigned axis = 0; axis < langevin.dimension(); ++axis)
     origin.push_back(mean(points()[axis]));
 }

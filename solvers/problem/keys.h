@@ -24,7 +24,7 @@ inline std::deque<Key> &all() {
   return declared;
 }
 
-inline const Key &declare(const Key &key) {
+inline const Key &declare(Key key) {
   return all().emplace_back(key);
 }
 

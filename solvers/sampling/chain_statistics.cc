@@ -95,7 +95,7 @@ void ChainSums::add(std::span<const double> values) {
     values = values.subspan(n_steps * n);
     n_added += n_steps;
     if (n_added % batch_length == 0) {
-      closed_sums.insert(closed_sums.end(), open_sum.begin(), open_sum.end());
+      closed_sums.append_range(open_sum);
       std::ranges::fill(open_sum, 0);
     }
   }

@@ -3,9 +3,8 @@
 #include "solvers/formula/simd.h"
 #include "solvers/problem/input_error.h"
 
-#include <fmt/core.h>
-
 #include <bit>
+#include <format>
 
 namespace rhoflow {
 
@@ -177,7 +176,7 @@ void Chains::require_finite() const {
 void Chains::report_divergence() const {
   throw InputError(
       keys::step_size,
-      fmt::format("a chain of {} with step size {:g} diverged, or left the region "
+      std::format("a chain of {} with step size {:g} diverged, or left the region "
                   "where the potential is defined, by step {}; try a smaller step size",
                   name_of(sampler.method), step_size, n_steps_taken));
 }

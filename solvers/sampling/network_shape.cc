@@ -3,8 +3,7 @@
 #include "solvers/formula/simd.h"
 #include "solvers/problem/input_error.h"
 
-#include <fmt/core.h>
-
+#include <format>
 #include <utility>
 
 namespace rhoflow {
@@ -59,7 +58,7 @@ NetworkShape::NetworkShape(const Regression &regression) : regression(regression
   if (n_weights > max_weights)
     throw InputError(
         keys::hidden_layers,
-        fmt::format("on {} columns, these layers need room for {:.2g} weights, and the "
+        std::format("on {} columns, these layers need room for {:.2g} weights, and the "
                     "limit is {:g}",
                     training.n_columns, n_weights, max_weights));
 
@@ -102,8 +101,8 @@ std::vector<std::string> NetworkShape::parameter_names() const {
   for (std::size_t layer = 0; layer < layers.size(); ++layer)
     for (std::size_t row = 0; row <= layers[layer].n_inputs; ++row)
       for (std::size_t unit = 1; unit <= layers[layer].n_outputs; ++unit)
-        names.push_back(row == 0 ? fmt::format("b{}_{}", layer + 1, unit)
-                                 : fmt::format("w{}_{}_{}", layer + 1,
+        names.push_back(row == 0 ? std::format("b{}_{}", layer + 1, unit)
+                                 : std::format("w{}_{}_{}", layer + 1,
                                                layer == 0 ? inputs[row - 1].column : row, unit));
   return names;
 }

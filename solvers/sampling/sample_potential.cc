@@ -5,8 +5,7 @@
 #include "solvers/sampling/potential_run.h"
 #include "solvers/sampling/sample.h"
 
-#include <fmt/core.h>
-
+#include <format>
 #include <utility>
 
 namespace rhoflow {
@@ -60,7 +59,7 @@ public:
     try {
       law.emplace(target, problem.temperature, start.draw({}, 1), problem.seed);
     } catch (const FormulaError &error) {
-      observer.note(fmt::format("There is no exact law to compare with. For exp(-potential / "
+      observer.note(std::format("There is no exact law to compare with. For exp(-potential / "
                                 "temperature), {}.",
                                 error.what()));
     }
@@ -132,7 +131,7 @@ private:
       const ChainSummary &summary = summaries[target.dimension() + k];
       const std::string &name = target.averages[k].name;
       if (!std::isfinite(summary.mean + summary.standard_error))
-        throw InputError(keys::averages, fmt::format("{} is not finite at some samples", name));
+        throw InputError(keys::averages, std::format("{} is not finite at some samples", name));
       output.add(name, output.sampler.n_steps, summary.mean, summary.standard_error);
       output.add_mixing(summary, "_" + name);
     }
@@ -150,7 +149,7 @@ private:
     const Series distances = output.history("wasserstein");
     if (!output.doubt && output.sampler.method != SamplingMethod::ula &&
         distances.y.back() > 6 * distances.error.back())
-      output.doubt = fmt::format("the samples are {:.0f} standard errors from the exact law, so "
+      output.doubt = std::format("the samples are {:.0f} standard errors from the exact law, so "
                                  "the chains have missed some of its mass",
                                  distances.y.back() / distances.error.back());
   }

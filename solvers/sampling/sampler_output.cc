@@ -3,18 +3,14 @@
 #include "solvers/numerics/team.h"
 #include "solvers/particles/batch_means.h"
 
-#include <fmt/core.h>
+#include <format>
+#include <ranges>
 
 namespace rhoflow {
 namespace {
 
 constexpr double max_r_hat = 1.05;
 constexpr double min_effective_samples = 50;
-
-template <class Item>
-void move_to_end(std::vector<Item> &from, std::vector<Item> &to) {
-  std::ranges::move(from, std::back_inserter(to));
-}
 
 } // namespace
 
@@ -49,10 +45,10 @@ void SampleStore::offer(const Chains &chains, std::size_t first_chain) {
 
 SamplerOutput::SamplerOutput(const SamplingProblem &problem, std::size_t index)
     : sampler(problem.samplers[index]),
-      suffix(problem.samplers.size() > 1 ? fmt::format("_{}", index + 1) : ""),
+      suffix(problem.samplers.size() > 1 ? std::format("_{}", index + 1) : ""),
       label(name_of(sampler.method)) {
   if (sampler.step_size)
-    label += fmt::format(", ε = {:g}", *sampler.step_size);
+    label += std::format(", ε = {:g}", *sampler.step_size);
 }
 
 void SamplerOutput::add(const std::string &quantity, double step, double value, double error) {
@@ -103,7 +99,7 @@ void SamplerOutput::add_mixing(std::span<const ChainSummary> summaries) {
   worst->r_hat = r_hat;
   add_mixing(*worst, "");
   if (!doubt && (r_hat > max_r_hat || worst->effective_sample_size() < min_effective_samples))
-    doubt = fmt::format("the chains have not mixed (R-hat {:.3g}, {:.0f} effective samples), so "
+    doubt = std::format("the chains have not mixed (R-hat {:.3g}, {:.0f} effective samples), so "
                         "averages may be off by more than their errors; take more steps",
                         r_hat, worst->effective_sample_size());
 }
@@ -113,7 +109,7 @@ void SamplerOutput::add_samples(const std::vector<std::string> &coordinate_names
   if (store.rows.empty())
     return;
   Table table{"samples" + suffix, {"chain", "step"}, std::move(store.rows)};
-  table.columns.insert(table.columns.end(), coordinate_names.begin(), coordinate_names.end());
+  table.columns.append_range(coordinate_names);
   results.tables.push_back(std::move(table));
 }
 
@@ -121,12 +117,12 @@ Results gathered(const SamplingProblem &problem, std::vector<SamplerOutput> outp
                  Observer &observer) {
   Results all;
   for (SamplerOutput &output : outputs) {
-    move_to_end(output.results.estimates, all.estimates);
-    move_to_end(output.results.tables, all.tables);
-    move_to_end(output.results.plots, all.plots);
+    all.estimates.append_range(output.results.estimates | std::views::as_rvalue);
+    all.tables.append_range(output.results.tables | std::views::as_rvalue);
+    all.plots.append_range(output.results.plots | std::views::as_rvalue);
     if (!output.doubt)
       continue;
-    observer.note(fmt::format("With {}, {}.", output.label, *output.doubt));
+    observer.note(std::format("With {}, {}.", output.label, *output.doubt));
     if (problem.must_mix)
       all.shortfall = output.doubt;
   }

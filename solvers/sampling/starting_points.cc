@@ -4,8 +4,7 @@
 #include "solvers/formula/switches.h"
 #include "solvers/problem/input_error.h"
 
-#include <fmt/format.h>
-
+#include <format>
 #include <numeric>
 
 namespace rhoflow {
@@ -56,7 +55,7 @@ struct Part {
 /// Multiplies together the factors that share a variable. Some parts are left without variables.
 std::vector<Part> independent_parts(const Formula &density, unsigned dimension) {
   std::vector<unsigned> owner(dimension);
-  std::iota(owner.begin(), owner.end(), 0);
+  std::ranges::iota(owner, 0);
   if (dimension <= max_joint_variables)
     return {{owner, density}};
   std::vector<Formula> factors;
@@ -121,7 +120,7 @@ void require_decay(const TypedPotential &target, double temperature, const Point
   for (unsigned axis = 0; axis < target.dimension(); ++axis)
     if (!target.domain[axis].is_bounded() && !std::ranges::binary_search(used, axis))
       throw InputError(keys::potential,
-                       fmt::format("the potential does not depend on {}, which has no walls, so "
+                       std::format("the potential does not depend on {}, which has no walls, so "
                                    "there is no law to sample",
                                    target.variables[axis]));
   constexpr double far = 1e30;
@@ -143,13 +142,13 @@ void require_decay(const TypedPotential &target, double temperature, const Point
 
 void require_no_jump(const TypedPotential &target, const Point &start, double spread) {
   std::vector<unsigned> all(target.dimension());
-  std::iota(all.begin(), all.end(), 0);
+  std::ranges::iota(all, 0);
   for (const double reach : {0.25 * spread, 7.5 * spread}) {
     if (const auto jump = find_jump(target.potential, box_near(target, start, reach), all))
       throw InputError(keys::potential,
-                       fmt::format("the potential jumps at ({:.4g}), which ula cannot feel; use "
+                       std::format("the potential jumps at ({:n:.4g}), which ula cannot feel; use "
                                    "mala or metropolis",
-                                   fmt::join(*jump, ", ")));
+                                   *jump));
   }
 }
 
@@ -203,7 +202,7 @@ void require_samplable(const SamplingProblem &problem, const TypedPotential &tar
                     [](const Flaw &flaw) { return flaw.value != infinity; });
   } catch (const FormulaError &error) {
     throw InputError(keys::potential,
-                     fmt::format("{}; give the domain walls that exclude it", error.what()));
+                     std::format("{}; give the domain walls that exclude it", error.what()));
   }
   require_decay(target, problem.temperature, point);
   if (std::ranges::count(problem.samplers, SamplingMethod::ula, &Sampler::method) > 0)

@@ -1,12 +1,14 @@
 #include "solvers/studies/converge.h"
 
+#include "solvers/formula/phrases.h"
 #include "solvers/io/convergence_tables.h"
 #include "solvers/io/values.h"
 #include "solvers/numerics/team.h"
 #include "solvers/studies/exact_solution.h"
 #include "solvers/studies/study.h"
 
-#include <fmt/format.h>
+#include <format>
+#include <ranges>
 
 namespace rhoflow {
 namespace {
@@ -45,10 +47,10 @@ public:
     std::ranges::transform(plan.levels, values.begin(), &ConvergencePlan::Level::value);
     lines.emplace_back(
         "Refined",
-        fmt::format("{} = {:.9g}{}", plan.parameter, fmt::join(values, ", "),
-                    plan.n_seeds > 1 ? fmt::format(", with {} seeds each", plan.n_seeds) : ""));
+        std::format("{} = {:n:.9g}{}", plan.parameter, values,
+                    plan.n_seeds > 1 ? std::format(", with {} seeds each", plan.n_seeds) : ""));
     if (!plan.held.empty())
-      lines.emplace_back("Held", fmt::format("{}", fmt::join(plan.held, "; ")));
+      lines.emplace_back("Held", joined(plan.held, "; "));
     recorder.describe(std::move(lines));
   }
 
@@ -64,7 +66,7 @@ public:
       run_level(level);
     }
     if (record.levels.empty())
-      throw InputError(fmt::format("no run succeeded. {}", failures.front()));
+      throw InputError(std::format("no run succeeded. {}", failures.front()));
     add_curves(reference());
     const auto tables = convergence_tables(record);
     const Verdict verdict = judge_orders();
@@ -100,10 +102,9 @@ private:
         plan.levels[0].value /
         std::exp2(std::round(std::log2(plan.levels[0].value / record.levels[0].value)));
     plan.levels =
-        plan_convergence(with(held, {assignment(keys::time_step, fmt::format("{}", step))}), kind)
-            .levels;
+        plan_convergence(with(held, {assignment(keys::time_step, decimal(step))}), kind).levels;
     recorder.note(
-        fmt::format("The scheme's own steps are at most {:.3g}, so the study goes on from there.",
+        std::format("The scheme's own steps are at most {:.3g}, so the study goes on from there.",
                     record.levels[0].value));
   }
 
@@ -118,7 +119,7 @@ private:
 
   /// A level counts only if all its seeds give results.
   void run_level(const ConvergencePlan::Level &level) {
-    const std::string name = fmt::format("With {} = {:.9g}", plan.parameter, level.value);
+    const std::string name = std::format("With {} = {:.9g}", plan.parameter, level.value);
     std::vector<Measurement> own;
     double seconds = 0;
     for (unsigned seed = 0; seed < plan.n_seeds; ++seed) {
@@ -126,7 +127,7 @@ private:
           own.emplace_back(measure(seeded(level.changes, seed), {plan.measured, true}, recorder));
       if (run.failure)
         return recorder.note(
-            failures.emplace_back(fmt::format("{} the run failed: {}", name, *run.failure)));
+            failures.emplace_back(std::format("{} the run failed: {}", name, *run.failure)));
       seconds += run.seconds;
     }
     const Resolution &resolution = own[0].resolution;
@@ -135,12 +136,12 @@ private:
         plan.parameter == "time step" && plan.shares_error && resolution.time_step > 0
             ? resolution.time_step
             : level.value;
-    recorder.announce(fmt::format("{}: {:.3f} s", name, seconds));
+    recorder.announce(std::format("{}: {:.3f} s", name, seconds));
     if (!record.levels.empty() && std::abs(value / record.levels.back().value - 1) < 1e-6)
       return;
     record.levels.push_back({value, resolution.n_unknowns, seconds / plan.n_seeds});
     finer_changes = level.finer;
-    std::ranges::move(own, std::back_inserter(runs));
+    runs.append_range(own | std::views::as_rvalue);
   }
 
   /// The finer run, or what is known to be better. If there is neither, the finest level stands in.
@@ -152,10 +153,10 @@ private:
       finer = measure(
           seeded(finer_changes, plan.measured == Measured::solver ? 0 : plan.n_seeds),
           {is_sampler ? Measured::sampler : Measured::solver, exact.has_density(), runs}, recorder);
-      against = fmt::format("{} ({:.3f} s)",
-                            finer_changes.empty() ? "the solver"
-                                                  : fmt::format("a finer run, with {}",
-                                                                fmt::join(finer_changes, "; ")),
+      against = std::format("{} ({:.3f} s)",
+                            finer_changes.empty()
+                                ? "the solver"
+                                : std::format("a finer run, with {}", joined(finer_changes, "; ")),
                             finer->seconds);
     }
     if (finer->failure) {
@@ -165,7 +166,7 @@ private:
       against = "the finest level";
     }
     const auto notes = exact.correct(*finer, runs);
-    recorder.note(fmt::format("Errors are measured against {}{}.",
+    recorder.note(std::format("Errors are measured against {}{}.",
                               exact.has_density() || exact.has_values()
                                   ? "the exact solution where it gives them, and otherwise "
                                   : "",
@@ -239,11 +240,10 @@ private:
         orders.empty() ? 0 : (orders[orders.size() / 2] + orders[(orders.size() - 1) / 2]) / 2;
     std::vector<std::string> parts;
     if (of_density)
-      parts.push_back(fmt::format("{:.2f} in the L2 norm of the density", *of_density));
+      parts.push_back(std::format("{:.2f} in the L2 norm of the density", *of_density));
     if (!orders.empty())
-      parts.push_back(fmt::format("typically {:.2f} in the results", typical));
-    Verdict verdict{failures.empty(),
-                    fmt::format("Observed order {}.", fmt::join(parts, ", and "))};
+      parts.push_back(std::format("typically {:.2f} in the results", typical));
+    Verdict verdict{failures.empty(), std::format("Observed order {}.", joined(parts, ", and "))};
     if (parts.empty())
       verdict.line = "No order can be seen, as the errors are no larger than round-off or the "
                      "reference's own.";

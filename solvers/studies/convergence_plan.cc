@@ -9,8 +9,7 @@
 #include "solvers/io/values.h"
 #include "solvers/studies/convergence_keys.h"
 
-#include <fmt/format.h>
-
+#include <format>
 #include <utility>
 
 namespace rhoflow {
@@ -32,7 +31,7 @@ const Names knob_names{"auto",      "mesh",      "degree", "time step", "control
 using Numbers = std::vector<double>;
 
 std::string number_assignment(const Key &key, double value) {
-  return assignment(key, fmt::format("{:.12g}", value));
+  return assignment(key, std::format("{:.12g}", value));
 }
 
 Numbers geometric(double first, double ratio, unsigned n) {
@@ -62,7 +61,7 @@ protected:
 
   [[noreturn]] void refuse(std::string_view cause) const {
     throw InputError(keys::refine,
-                     fmt::format("cannot refine '{}': {}", values.text(keys::refine), cause));
+                     std::format("cannot refine '{}': {}", values.text(keys::refine), cause));
   }
 
   using Changes = std::function<Assignments(double)>;
@@ -202,7 +201,7 @@ private:
     Numbers cells(std::max<std::size_t>(fixed.cells.size(), 1), along_first);
     for (std::size_t d = 1; d < cells.size(); ++d)
       cells[d] = std::ceil(along_first * fixed.cells[d] / fixed.cells[0]);
-    return assignment(keys::cells, fmt::format("{:.0f}", fmt::join(cells, ", ")));
+    return assignment(keys::cells, std::format("{:n:.0f}", cells));
   }
 
   Changes setting_cells(double factor = 1) const {
@@ -267,7 +266,7 @@ private:
     set_levels("degree", usual, setting(keys::degree), [&](double degree) {
       if (degree >= highest_degree())
         throw InputError(keys::refined_values,
-                         fmt::format("the finer run needs a higher degree, and the limit is {}",
+                         std::format("the finer run needs a higher degree, and the limit is {}",
                                      highest_degree()));
       return Assignments{degree_assignment(degree + (dim == 3 ? 1 : 2))};
     });
@@ -383,7 +382,7 @@ private:
       burn_ins.push_back(std::max(std::floor(n_steps * sampler.burn_in / sampler.n_steps),
                                   sampler.step_size ? 0 : 100.0));
     return {number_assignment(keys::steps, n_steps),
-            assignment(keys::burn_in, fmt::format("{:.0f}", fmt::join(burn_ins, ", ")))};
+            assignment(keys::burn_in, std::format("{:n:.0f}", burn_ins))};
   }
 
   void refine_steps() {

@@ -6,8 +6,7 @@
 #include "solvers/io/values.h"
 #include "solvers/studies/convergence_keys.h"
 
-#include <fmt/core.h>
-
+#include <format>
 #include <numeric>
 
 namespace rhoflow {
@@ -37,7 +36,7 @@ ExactSolution::ExactSolution(const ParameterFile &file, Kinds kind)
     const std::size_t colon = item.find(':');
     if (colon == std::string::npos)
       throw InputError(keys::exact_values,
-                       fmt::format("expected 'quantity: formula', found '{}'", item));
+                       std::format("expected 'quantity: formula', found '{}'", item));
     const ParameterFile alone =
         with(file, {assignment(keys::exact_values, item.substr(colon + 1))});
     known.push_back({std::string(trimmed(item.substr(0, colon))),
@@ -70,7 +69,7 @@ void ExactSolution::correct_integrals(Measurement &finer, const DensitySample &r
                integral_on(rule, formula_at(formula * exact, rule.points, rule.time)));
   for (std::size_t k = 0; Point point : observables.probes) {
     point.push_back(rule.time);
-    make_exact(finer, fmt::format("density_{}", ++k), rule.time, exact(point));
+    make_exact(finer, std::format("density_{}", ++k), rule.time, exact(point));
   }
 }
 
@@ -85,18 +84,18 @@ std::vector<std::string> ExactSolution::correct(Measurement &finer,
     if (!std::isfinite(mass) || (is_normalized && !(mass > 0))) {
       if (rule.time > 0 && rule.time < infinity)
         throw InputError(keys::exact_density,
-                         fmt::format("its integral at t = {:g} is {:g}", rule.time, mass));
-      notes.push_back(fmt::format(
+                         std::format("its integral at t = {:g} is {:g}", rule.time, mass));
+      notes.push_back(std::format(
           "The exact density is undefined at t = {:g}, where the finer run takes its place.",
           rule.time));
       continue;
     }
     // A formula that has mass 1 already is spared the error of the quadrature.
     mass = is_normalized && std::abs(mass - 1) > 1e-7 ? mass : 1;
-    notes.push_back(fmt::format(
+    notes.push_back(std::format(
         "At t = {:g} the finer run is {:.1e} from the exact density in L2{}.", rule.time,
         distance_between(rule, density_at(rule.points, rule.time, mass))[0],
-        mass == 1 ? "" : fmt::format(", once that is divided by its integral, {:.9g}", mass)));
+        mass == 1 ? "" : std::format(", once that is divided by its integral, {:.9g}", mass)));
     correct_integrals(finer, rule, mass);
     std::erase_if(finer.distances,
                   [&](const Measurement::Distance &one) { return one.time == rule.time; });
@@ -118,7 +117,7 @@ std::vector<std::string> ExactSolution::correct(Measurement &finer,
   for (const Average &given : known)
     if (std::ranges::count(reported, given.name) == 0)
       throw InputError(keys::exact_values,
-                       fmt::format("'{}' is not among the results{}", given.name,
+                       std::format("'{}' is not among the results{}", given.name,
                                    suggestion(given.name, reported)));
   return notes;
 }

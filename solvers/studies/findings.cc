@@ -1,6 +1,6 @@
 #include "solvers/studies/findings.h"
 
-#include <fmt/core.h>
+#include <format>
 
 namespace rhoflow {
 namespace {
@@ -12,7 +12,7 @@ void withhold_undefined(Results &results) {
   };
   const auto first = std::ranges::find_if(results.estimates, is_undefined);
   if (first != results.estimates.end() && !results.shortfall)
-    results.shortfall = fmt::format("{} at t = {:g} is not finite", first->quantity, first->time);
+    results.shortfall = std::format("{} at t = {:g} is not finite", first->quantity, first->time);
   std::erase_if(results.estimates, is_undefined);
 }
 

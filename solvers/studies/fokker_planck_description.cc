@@ -1,6 +1,8 @@
 #include "solvers/studies/fokker_planck_description.h"
 
-#include <fmt/format.h>
+#include "solvers/formula/phrases.h"
+
+#include <format>
 
 namespace rhoflow {
 namespace {
@@ -11,9 +13,9 @@ std::string listed(Texts items, std::string_view separator = "; ") {
   constexpr std::size_t max_items = 24;
   if (const std::size_t n = items.size(); n > max_items) {
     items.resize(max_items);
-    items.push_back(fmt::format("and {} more", n - max_items));
+    items.push_back(std::format("and {} more", n - max_items));
   }
-  return items.empty() ? "none" : fmt::format("{}", fmt::join(items, separator));
+  return items.empty() ? "none" : joined(items, separator);
 }
 
 std::string formulas_text(const std::vector<Formula> &formulas, const Texts &names) {
@@ -24,7 +26,7 @@ std::string formulas_text(const std::vector<Formula> &formulas, const Texts &nam
 }
 
 std::string point_text(std::span<const double> point) {
-  return fmt::format("({:.6g})", fmt::join(point, ", "));
+  return std::format("({:n:.6g})", point);
 }
 
 std::string wall_text(const Wall &wall, const Texts &names) {
@@ -35,7 +37,7 @@ std::string wall_text(const Wall &wall, const Texts &names) {
 std::string domain_text(const FokkerPlanckProblem &problem, const Texts &names) {
   Texts parts;
   if (const auto &mesh = problem.mesh) {
-    parts.push_back(fmt::format("a mesh of {} cells", mesh->cells.size()));
+    parts.push_back(std::format("a mesh of {} cells", mesh->cells.size()));
     for (const auto &boundary : mesh->boundaries)
       parts.push_back(boundary.name + (boundary.absorbs ? " absorbs" : " reflects"));
     return listed(parts);
@@ -45,7 +47,7 @@ std::string domain_text(const FokkerPlanckProblem &problem, const Texts &names) 
     if (lower.kind == WallKind::none && upper.kind == WallKind::none)
       parts.push_back(names[d] + " unbounded");
     else
-      parts.push_back(fmt::format("{} from {} to {}{}", names[d], wall_text(lower, names),
+      parts.push_back(std::format("{} from {} to {}{}", names[d], wall_text(lower, names),
                                   wall_text(upper, names),
                                   lower.kind == WallKind::periodic ? ", periodic" : ""));
   }
@@ -60,9 +62,9 @@ std::string plane_text(const Plane &plane, const Texts &names) {
     if (const double factor = plane.normal[d] / largest; factor != 0) {
       text += text.empty() ? (factor < 0 ? "-" : "") : (factor < 0 ? " - " : " + ");
       text +=
-          std::abs(factor) == 1 ? names[d] : fmt::format("{:.6g}*{}", std::abs(factor), names[d]);
+          std::abs(factor) == 1 ? names[d] : std::format("{:.6g}*{}", std::abs(factor), names[d]);
     }
-  return fmt::format("{} = {:.6g}", text, plane.offset / largest + 0.0);
+  return std::format("{} = {:.6g}", text, plane.offset / largest + 0.0);
 }
 
 std::string interfaces_text(const FokkerPlanckSurvey &survey, const Texts &names) {
@@ -81,7 +83,7 @@ std::string interfaces_text(const FokkerPlanckSurvey &survey, const Texts &names
 std::string times_text(const std::vector<double> &times) {
   Texts texts;
   for (const double time : times)
-    texts.push_back(fmt::format("{:.6g}", time));
+    texts.push_back(std::format("{:.6g}", time));
   return listed(texts, ", ");
 }
 
@@ -99,7 +101,7 @@ Description describe_fokker_planck(const FokkerPlanckProblem &problem,
   if (!std::ranges::all_of(problem.force, [](const Formula &part) { return part.equals(0); }))
     lines.emplace_back("Force", formulas_text(problem.force, names));
   if (problem.temperature)
-    lines.emplace_back("Temperature", fmt::format("{:g}", *problem.temperature));
+    lines.emplace_back("Temperature", std::format("{:g}", *problem.temperature));
   else
     lines.emplace_back("Diffusion", formulas_text(problem.diffusion, names));
   const auto *point = std::get_if<Point>(&problem.start);
@@ -107,7 +109,7 @@ Description describe_fokker_planck(const FokkerPlanckProblem &problem,
                                     : std::get<Formula>(problem.start).text(names));
   lines.emplace_back("Interfaces", interfaces_text(survey, names));
   if (problem.period)
-    lines.emplace_back("Period", fmt::format("{:g}", *problem.period));
+    lines.emplace_back("Period", std::format("{:g}", *problem.period));
   if (!survey.switch_times.empty())
     lines.emplace_back("Switches at", "t = " + times_text(survey.switch_times));
   if (problem.scheme != FokkerPlanckScheme::conforming)
@@ -115,7 +117,7 @@ Description describe_fokker_planck(const FokkerPlanckProblem &problem,
                                      ? "JKO steps, LI (16)"
                                      : "interface control, LI (10)");
   lines.emplace_back("Output times", times_text(problem.output_times));
-  lines.emplace_back("Tolerance", fmt::format("{:g}", problem.tolerance.value));
+  lines.emplace_back("Tolerance", std::format("{:g}", problem.tolerance.value));
   return lines;
 }
 

@@ -3,7 +3,8 @@
 #include "solvers/io/parameter_file.h"
 #include "solvers/problem/observer.h"
 
-#include <numeric>
+#include <algorithm>
+#include <ranges>
 
 namespace rhoflow {
 
@@ -21,7 +22,7 @@ inline std::string identity_of(const ParameterFile &file) {
     if (const std::string text = file.recorded_text(key); text != key.default_value)
       lines.push_back(assignment(key, text) + '\n');
   std::ranges::sort(lines);
-  return std::accumulate(lines.begin(), lines.end(), std::string());
+  return {std::from_range, lines | std::views::join};
 }
 
 inline ParameterFile with(ParameterFile file, const Assignments &assignments) {

@@ -1,13 +1,14 @@
 #include "solvers/studies/mean_field_study.h"
 
 #include "solvers/covariance/solve.h"
+#include "solvers/formula/phrases.h"
 #include "solvers/formula/switches.h"
 #include "solvers/io/read_mean_field.h"
 #include "solvers/liouville/gibbs_state.h"
 #include "solvers/liouville/solve.h"
 #include "solvers/particles/networks.h"
 
-#include <fmt/format.h>
+#include <format>
 
 namespace rhoflow {
 namespace {
@@ -16,15 +17,15 @@ std::string box_text(const std::vector<std::string> &names, const Box &box) {
   std::vector<std::string> sides;
   sides.reserve(names.size());
   for (std::size_t i = 0; i < names.size(); ++i)
-    sides.push_back(fmt::format("{} in [{:.4g}, {:.4g}]", names[i], box[i].lower, box[i].upper));
-  return fmt::format("{}", fmt::join(sides, ", "));
+    sides.push_back(std::format("{} in [{:.4g}, {:.4g}]", names[i], box[i].lower, box[i].upper));
+  return joined(sides, ", ");
 }
 
 std::string kinks_text(const Formula &formula, const std::vector<std::string> &names) {
   std::vector<std::string> kinks;
   for (const Switch &one : switching_functions(formula))
     kinks.push_back(one.function.text(names) + (one.at_integers ? " is whole" : " = 0"));
-  return kinks.empty() ? "" : fmt::format("; not smooth where {}", fmt::join(kinks, ", "));
+  return kinks.empty() ? "" : std::format("; not smooth where {}", joined(kinks, ", "));
 }
 
 class MeanFieldStudy : public Study {
@@ -36,13 +37,13 @@ public:
   Description describe() const override {
     const MeanFieldProblem &problem = model.problem;
     std::vector<std::string> unit_names(problem.variables.begin(), problem.variables.end() - 1);
-    unit_names.insert(unit_names.end(), problem.inputs.begin(), problem.inputs.end());
+    unit_names.append_range(problem.inputs);
     std::vector<std::string> variables = problem.variables;
     for (unsigned axis = 0; axis < problem.dimension(); ++axis)
       variables[axis] += problem.is_periodic(axis) ? " (periodic)" : "";
     return {
         {"Equation", equation_text()},
-        {"Variables", fmt::format("{}", fmt::join(variables, ", "))},
+        {"Variables", joined(variables, ", ")},
         {"Unit", file.text(keys::unit) + kinks_text(problem.unit, unit_names)},
         {"Target", target_text()},
         {"Inputs", box_text(problem.inputs,
@@ -50,10 +51,10 @@ public:
         {"Start",
          file.text(keys::initial_formula) + kinks_text(problem.initial_density, problem.variables)},
         {"Start's box", box_text(problem.variables, model.initial_density.box())},
-        {"Results", fmt::format("{}{}{}", fmt::join(problem.quantities(), ", "),
+        {"Results", std::format("{}{}{}", joined(problem.quantities(), ", "),
                                 problem.fluctuations.from_start ? "; variances from the start" : "",
                                 problem.fluctuations.from_sgd ? "; variances from SGD" : "")},
-        {"Times", fmt::format("{}, to a tolerance of {:g}", file.text(keys::output_times),
+        {"Times", std::format("{}, to a tolerance of {:g}", file.text(keys::output_times),
                               problem.tolerance.value)}};
   }
 
@@ -87,24 +88,24 @@ private:
   std::string equation_text() const {
     const auto [decay, temperature] = model.problem.noise;
     if (const auto &batches = model.problem.batches)
-      return fmt::format("Dean's equation for SGD, with theta = {:g} / {}{}; {} path{}",
+      return std::format("Dean's equation for SGD, with theta = {:g} / {}{}; {} path{}",
                          batches->learning_rate, batches->size,
-                         decay > 0 ? fmt::format(" and a weight decay of {:g}", decay) : "",
+                         decay > 0 ? std::format(" and a weight decay of {:g}", decay) : "",
                          batches->n_replicas, batches->n_replicas == 1 ? "" : "s");
-    return fmt::format("mean-field training, d rho/dt = div(rho grad({} U{})){}",
+    return std::format("mean-field training, d rho/dt = div(rho grad({} U{})){}",
                        model.problem.variables.back(),
-                       decay > 0 ? fmt::format(" + {:g} |z|^2/2", decay) : "",
-                       temperature > 0 ? fmt::format(" + {:g} Laplace(rho)", temperature) : "");
+                       decay > 0 ? std::format(" + {:g} |z|^2/2", decay) : "",
+                       temperature > 0 ? std::format(" + {:g} Laplace(rho)", temperature) : "");
   }
 
   std::string target_text() const {
     const MeanFieldProblem &problem = model.problem;
     if (const auto *task = std::get_if<TargetFunction>(&problem.task))
-      return fmt::format("{}{}; input density {}", file.text(keys::target),
+      return std::format("{}{}; input density {}", file.text(keys::target),
                          kinks_text(task->target, problem.inputs),
                          file.has(keys::input_density) ? file.text(keys::input_density)
                                                        : "uniform");
-    return fmt::format("column {} of {}: {} rows, {} input{}, root mean square {:.6g}",
+    return std::format("column {} of {}: {} rows, {} input{}, root mean square {:.6g}",
                        file.text(keys::target_column), file.text(keys::data_file),
                        std::get<DataSet>(problem.task).targets.size(), problem.inputs.size(),
                        problem.inputs.size() == 1 ? "" : "s", model.target_size);

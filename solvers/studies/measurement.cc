@@ -38,7 +38,7 @@ private:
             negative_mass -= sample.weights[i] * std::min(values[i], 0.0);
         }
     if (negative_mass <= max_negative_mass)
-      std::ranges::copy(distances, std::back_inserter(measurement.distances));
+      measurement.distances.append_range(distances);
   }
 
   const MeasurementTask &task;

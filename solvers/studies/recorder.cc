@@ -6,7 +6,7 @@
 #include "solvers/studies/inner_run.h"
 #include "solvers/studies/version.h"
 
-#include <fmt/core.h>
+#include <format>
 
 namespace rhoflow {
 namespace {
@@ -20,7 +20,7 @@ void require_same_problem(const ParameterFile &file, const fs::path &folder) {
                           ? checkpointed
                           : OutputFolder::earlier_file(folder, "parameters.prm");
   if (!record && !OutputFolder::is_unused(folder))
-    throw InputError(fmt::format("{} holds no run to resume", folder.string()));
+    throw InputError(std::format("{} holds no run to resume", folder.string()));
   if (!record)
     return;
   const ParameterFile earlier(*record);
@@ -28,7 +28,7 @@ void require_same_problem(const ParameterFile &file, const fs::path &folder) {
     const std::string now = file.recorded_text(key);
     const std::string before = earlier.recorded_text(key);
     if (now != before && !(&key == &keys::output_times && now.starts_with(before + ",")))
-      throw InputError(key, fmt::format("cannot resume {}: this key was '{}' and is now '{}'",
+      throw InputError(key, std::format("cannot resume {}: this key was '{}' and is now '{}'",
                                         folder.string(), before, now));
   }
 }
@@ -39,7 +39,7 @@ std::string identity_with_data(const ParameterFile &file) {
   for (const Key *key :
        {&keys::data_file, &keys::mesh_file, &keys::training_file, &keys::test_file})
     if (file.has(*key))
-      stamp += fmt::format("{} {}\n", fs::file_size(file.path(*key), unread),
+      stamp += std::format("{} {}\n", fs::file_size(file.path(*key), unread),
                            fs::last_write_time(file.path(*key), unread).time_since_epoch().count());
   return stamp;
 }
@@ -49,7 +49,7 @@ std::string traffic_text(const Team &team) {
   const auto [n_reductions, n_reduced, n_messages, n_sent] = team.traffic;
   std::vector<double> most{1.0 * n_messages, 1.0 * n_sent};
   team.reduce(most, Team::Reduction::max);
-  return fmt::format(
+  return std::format(
       "Each of {} ranks took part in {} reductions of {} numbers in all, and sent at most {:.0f} "
       "messages with {:.0f} numbers to its neighbours.",
       team.size, n_reductions, n_reduced, most[0], most[1]);
@@ -81,7 +81,7 @@ Recorder::Recorder(const ParameterFile &file, Kinds kind, const RunOptions &opti
     fs::rename(record.string() + ".part", record);
     plotter.emplace(folder);
   }
-  log = fmt::format("{}\n{} rank{} of {} threads, {} doubles to a vector register, seed {}\n\n",
+  log = std::format("{}\n{} rank{} of {} threads, {} doubles to a vector register, seed {}\n\n",
                     version(), folder.team.size, folder.team.is_alone() ? "" : "s", n_threads(),
                     simd::n_lanes(), file.text(keys::seed));
   for (const std::string &remark : checkpoints.remarks)
@@ -129,7 +129,7 @@ void Recorder::write_report(const Verdict &verdict, std::vector<ReportTable> tab
     report.figures = plotter->draw(std::move(plots));
   } catch (const std::runtime_error &error) {
     // The numbers are worth keeping even if their pictures cannot be drawn.
-    note(fmt::format("The report has no plots: {}.", error.what()));
+    note(std::format("The report has no plots: {}.", error.what()));
   }
   {
     const PhaseTimer timer(*this, "writing the report");
@@ -138,9 +138,9 @@ void Recorder::write_report(const Verdict &verdict, std::vector<ReportTable> tab
     write("report.html", report_html(report));
   }
   timing("whole run, after reading", stopwatch.seconds());
-  log += fmt::format("\n{}\n\nSeconds by phase\n", verdict.line);
+  log += std::format("\n{}\n\nSeconds by phase\n", verdict.line);
   for (const auto &[phase, seconds] : timings)
-    log += fmt::format("  {:<32}{:.4f}\n", phase, seconds);
+    log += std::format("  {:<32}{:.4f}\n", phase, seconds);
   write("log.txt", log);
 }
 
@@ -151,7 +151,7 @@ void Recorder::finish(const Verdict &verdict, std::vector<ReportTable> tables,
   if (folder.team.is_leader())
     write_report(verdict, std::move(tables), std::move(plots));
   for (const fs::path &renamed : folder.commit())
-    screen.note(fmt::format("A file that rhoflow did not write was in the way; it is now {}",
+    screen.note(std::format("A file that rhoflow did not write was in the way; it is now {}",
                             renamed.string()));
   folder.team.wait_for_all();
   checkpoints.discard();
@@ -167,7 +167,7 @@ std::string description_text(const Description &description) {
 std::string tables_text(std::span<const ReportTable> tables) {
   std::string text;
   for (const ReportTable &table : tables)
-    text += fmt::format("{}{}{}", text.empty() ? "" : "\n\n",
+    text += std::format("{}{}{}", text.empty() ? "" : "\n\n",
                         table.title.empty() ? "" : table.title + '\n', aligned(table.cells));
   return text;
 }

@@ -4,6 +4,8 @@
 #include "solvers/io/result_plots.h"
 #include "solvers/io/vtk_series.h"
 
+#include <ranges>
+
 namespace rhoflow {
 namespace {
 
@@ -68,11 +70,11 @@ RunOutcome run(const ParameterFile &file, const RunOptions &options, Observer &s
   for (const Results *results : {&solved, &sampled}) {
     for (const Table &table : results->tables)
       recorder.write(table.name + ".csv", table_csv(table));
-    plots.insert(plots.end(), results->plots.begin(), results->plots.end());
+    plots.append_range(results->plots);
   }
   // The samplers plot their own histories, which count steps.
   if (study->kind() != sampling)
-    std::ranges::move(result_plots(rows), std::back_inserter(plots));
+    plots.append_range(result_plots(rows) | std::views::as_rvalue);
   const ReportTable table = results_table(rows);
   recorder.finish(verdict, {table}, std::move(plots));
   return {{recorder.folder.path(), aligned(table.cells), verdict}, rows};

@@ -1,25 +1,27 @@
 #include "solvers/studies/sampling_study.h"
 
+#include "solvers/formula/phrases.h"
 #include "solvers/io/read_sampling.h"
 #include "solvers/sampling/network_shape.h"
 #include "solvers/sampling/sample.h"
 #include "solvers/sampling/starting_points.h"
 
-#include <fmt/format.h>
+#include <format>
+#include <ranges>
 
 namespace rhoflow {
 namespace {
 
 std::string shortened(const std::string &text) {
-  return fmt::format("{:.300}{}", text, text.size() > 300 ? " ..." : "");
+  return std::format("{:.300}{}", text, text.size() > 300 ? " ..." : "");
 }
 
 std::string start_text(const TypedPotential &target, double spread) {
   if (const auto *const point = std::get_if<Point>(&target.start))
-    return fmt::format("the point ({:g})", fmt::join(*point, ", "));
+    return std::format("the point ({:n:g})", *point);
   if (const auto *const density = std::get_if<Formula>(&target.start))
     return "drawn from " + density->text(target.variables);
-  return fmt::format(
+  return std::format(
       "spread evenly between the walls, or else over a length of {:.2g} near the origin", spread);
 }
 
@@ -31,16 +33,16 @@ Description checked_description(const SamplingProblem &problem, const TypedPoten
     const Interval side = target.domain[axis];
     sides.push_back(target.variables[axis]);
     if (std::isfinite(side.lower) || std::isfinite(side.upper))
-      sides.back() += fmt::format(" in [{:g}, {:g}]{}", side.lower, side.upper,
+      sides.back() += std::format(" in [{:g}, {:g}]{}", side.lower, side.upper,
                                   target.periodic[axis] ? " (periodic)" : "");
   }
-  return {{"Variables", shortened(fmt::format("{}", fmt::join(sides, ", ")))},
+  return {{"Variables", shortened(joined(sides, ", "))},
           {"Potential f", shortened(target.potential.text(target.variables))},
           {"Start", shortened(start_text(target, start.spread))}};
 }
 
 std::string data_text(const Examples &examples) {
-  return fmt::format("{} rows, {} non-zero entries", examples.n_rows(), examples.n_entries);
+  return std::format("{} rows, {} non-zero entries", examples.n_rows(), examples.n_entries);
 }
 
 Description checked_description(const SamplingProblem & /*problem*/, const Regression &regression) {
@@ -48,13 +50,16 @@ Description checked_description(const SamplingProblem & /*problem*/, const Regre
   std::vector<std::size_t> widths{shape.inputs.size()};
   for (const NetworkShape::Layer &layer : shape.layers)
     widths.push_back(layer.n_outputs);
-  return {{"Potential f", fmt::format("(sum of squared errors + {:g} |weights and biases|^2) / 2",
-                                      regression.prior_precision)},
-          {"Network",
-           fmt::format("{} with {} parameters, on {} data", fmt::join(widths, "-"),
-                       shape.n_parameters, regression.standardize ? "standardised" : "unscaled")},
-          {"Training set", data_text(regression.training)},
-          {"Test set", regression.test.n_rows() > 0 ? data_text(regression.test) : "none"}};
+  return {
+      {"Potential f", std::format("(sum of squared errors + {:g} |weights and biases|^2) / 2",
+                                  regression.prior_precision)},
+      {"Network",
+       std::format(
+           "{} with {} parameters, on {} data",
+           joined(widths | std::views::transform([](auto n) { return std::to_string(n); }), "-"),
+           shape.n_parameters, regression.standardize ? "standardised" : "unscaled")},
+      {"Training set", data_text(regression.training)},
+      {"Test set", regression.test.n_rows() > 0 ? data_text(regression.test) : "none"}};
 }
 
 class SamplingStudy : public Study {
@@ -65,13 +70,13 @@ public:
             std::visit([&](const auto &target) { return checked_description(problem, target); },
                        problem.target)) {
     description.insert(description.begin(),
-                       {"Problem", fmt::format("sampling from exp(-f/{:g})", problem.temperature)});
+                       {"Problem", std::format("sampling from exp(-f/{:g})", problem.temperature)});
     for (std::size_t k = 0; const Sampler &sampler : problem.samplers)
       description.emplace_back(
-          problem.samplers.size() > 1 ? fmt::format("Sampler {}", ++k) : "Sampler",
-          fmt::format("{}, step size {}, {} chain{} of {} steps with a burn-in of {}",
+          problem.samplers.size() > 1 ? std::format("Sampler {}", ++k) : "Sampler",
+          std::format("{}, step size {}, {} chain{} of {} steps with a burn-in of {}",
                       name_of(sampler.method),
-                      sampler.step_size ? fmt::format("{:g}", *sampler.step_size) : "tuned",
+                      sampler.step_size ? std::format("{:g}", *sampler.step_size) : "tuned",
                       problem.n_chains, problem.n_chains == 1 ? "" : "s", sampler.n_steps,
                       sampler.burn_in));
   }

@@ -1,13 +1,14 @@
 #include "solvers/studies/sweep.h"
 
 #include "solvers/formula/nearest_name.h"
+#include "solvers/formula/phrases.h"
 #include "solvers/io/sweep_tables.h"
 #include "solvers/io/text.h"
 #include "solvers/studies/archived_results.h"
 #include "solvers/studies/inner_run.h"
 #include "solvers/studies/run.h"
 
-#include <fmt/format.h>
+#include <format>
 
 namespace rhoflow {
 namespace {
@@ -30,7 +31,7 @@ Variation read_variation(const ParameterFile &file, const std::string &typed) {
   if (equals != std::string::npos)
     variation.values = split_list(std::string_view(typed).substr(equals + 1), '|');
   if (variation.values.empty())
-    throw InputError(fmt::format("--vary takes \"Section/Key=a|b|c\", found '{}'", typed));
+    throw InputError(std::format("--vary takes \"Section/Key=a|b|c\", found '{}'", typed));
 
   std::vector<std::string> known = split_list(file.text(keys::constants), ',');
   std::ranges::transform(known, known.begin(), name_before_equals);
@@ -44,7 +45,7 @@ Variation read_variation(const ParameterFile &file, const std::string &typed) {
   for (const Key &other : keys::all())
     known.emplace_back(other.path);
   if (key == keys::all().end())
-    throw InputError(fmt::format("{} with --vary: '{}' is neither a key nor one of its Constants{}",
+    throw InputError(std::format("{} with --vary: '{}' is neither a key nor one of its Constants{}",
                                  file.source().string(), variation.name,
                                  suggestion(variation.name, known)));
   variation.name = key->path;
@@ -57,10 +58,10 @@ std::vector<std::vector<std::string>> combinations(const std::vector<Variation> 
   std::vector<std::vector<std::string>> runs(are_paired ? variations[0].values.size() : 1);
   for (const Variation &variation : variations) {
     if (std::ranges::count(variations, variation.name, &Variation::name) > 1)
-      throw InputError(fmt::format("--vary names {} twice", variation.name));
+      throw InputError(std::format("--vary names {} twice", variation.name));
     if (are_paired && variation.values.size() != runs.size())
       throw InputError(
-          fmt::format("--together needs lists of one length, but {} has {} values and {} has {}",
+          std::format("--together needs lists of one length, but {} has {} values and {} has {}",
                       variations[0].name, runs.size(), variation.name, variation.values.size()));
     std::vector<std::vector<std::string>> longer;
     for (std::size_t i = 0; i < runs.size(); ++i)
@@ -68,7 +69,7 @@ std::vector<std::vector<std::string>> combinations(const std::vector<Variation> 
         if (!are_paired || i == k)
           longer.emplace_back(runs[i]).push_back(variation.values[k]);
     if (longer.size() > max_swept_runs)
-      throw InputError(fmt::format("--vary asks for more than {} runs", max_swept_runs));
+      throw InputError(std::format("--vary asks for more than {} runs", max_swept_runs));
     runs = std::move(longer);
   }
   return runs;
@@ -77,16 +78,14 @@ std::vector<std::vector<std::string>> combinations(const std::vector<Variation> 
 ParameterFile varied_file(ParameterFile file, const std::vector<Variation> &variations,
                           const std::vector<std::string> &values) {
   for (std::size_t k = 0; k < variations.size(); ++k) {
-    const std::string change = fmt::format("{}={}", variations[k].name, values[k]);
+    const std::string change = std::format("{}={}", variations[k].name, values[k]);
     std::vector<std::string> constants = split_list(file.text(keys::constants), ',');
     std::ranges::replace_if(
         constants,
         [&](const std::string &item) { return name_before_equals(item) == variations[k].name; },
         change);
     file.override_with(
-        variations[k].is_constant
-            ? assignment(keys::constants, fmt::format("{}", fmt::join(constants, ", ")))
-            : change,
+        variations[k].is_constant ? assignment(keys::constants, joined(constants, ", ")) : change,
         "--vary");
   }
   return file;
@@ -129,10 +128,10 @@ Verdict judge_sweep(const std::vector<SweptRun> &runs) {
   const auto is_trusted = [](const SweptRun &run) { return run.verdict.trusted; };
   const auto first = std::ranges::find_if_not(runs, is_trusted);
   if (first == runs.end())
-    return {true, fmt::format("{} of {} runs done.", runs.size(), runs.size())};
+    return {true, std::format("{} of {} runs done.", runs.size(), runs.size())};
   const std::size_t n_failed = std::ranges::count(runs, true, &SweptRun::has_failed);
   const std::size_t n_trusted = std::ranges::count_if(runs, is_trusted);
-  return {false, fmt::format("{} of {} runs done, {} failed and {} doubtful. Run {}: {}", n_trusted,
+  return {false, std::format("{} of {} runs done, {} failed and {} doubtful. Run {}: {}", n_trusted,
                              runs.size(), n_failed, runs.size() - n_trusted - n_failed,
                              first - runs.begin() + 1, first_line(first->verdict.line))};
 }
@@ -158,19 +157,19 @@ Outcome sweep(const ParameterFile &file, const SweepOptions &varied, const RunOp
   Description description = example->describe();
   for (const Variation &variation : variations)
     description.emplace_back(
-        "Varied", fmt::format("{} = {}", variation.name, fmt::join(variation.values, " | ")));
+        "Varied", std::format("{} = {}", variation.name, joined(variation.values, " | ")));
   Recorder recorder(file, example->kind(), options, screen);
   recorder.describe(std::move(description));
   example.reset();
 
   for (std::size_t i = 0; i < files.size(); ++i)
-    record.runs.push_back({all_values[i], fmt::format("run-{}", i + 1)});
+    record.runs.push_back({all_values[i], std::format("run-{}", i + 1)});
   const Team &team = Team::current();
   for (std::size_t i = team.rank; i < files.size(); i += team.size) {
     SweptRun &swept = record.runs[i];
     do_run(files[i], options, recorder, swept);
-    recorder.announce(fmt::format("Run {} of {} ({}): {}", i + 1, files.size(),
-                                  fmt::join(swept.values, "; "), swept.verdict.line));
+    recorder.announce(std::format("Run {} of {} ({}): {}", i + 1, files.size(),
+                                  joined(swept.values, "; "), swept.verdict.line));
   }
   exchange_turns(std::span(record.runs));
   for (const SweptRun &swept : record.runs)

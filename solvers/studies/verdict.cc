@@ -1,8 +1,7 @@
 #include "solvers/studies/verdict.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 namespace rhoflow {
 namespace {
@@ -16,7 +15,7 @@ std::optional<std::string> missed_tolerance(const std::vector<Comparison> &rows,
       worst = &solver;
   if (!worst)
     return shortfall ? std::optional("Tolerance missed: " + *shortfall + ".") : std::nullopt;
-  return fmt::format("Tolerance missed: {} at t = {:g} has an error of {:.1e}, and {:.1e} is "
+  return std::format("Tolerance missed: {} at t = {:g} has an error of {:.1e}, and {:.1e} is "
                      "allowed{}.",
                      worst->quantity, worst->time, worst->error, *worst->allowed,
                      shortfall ? "; " + *shortfall : "");
@@ -35,9 +34,9 @@ Verdict judge(const std::vector<Comparison> &rows, const std::optional<std::stri
   const Comparison &worst = *std::ranges::max_element(rows, {}, &Comparison::discrepancy);
   if (!worst.disagrees())
     verdict.line +=
-        fmt::format(" The particles agree, within {:.1f} times their error.", worst.discrepancy());
+        std::format(" The particles agree, within {:.1f} times their error.", worst.discrepancy());
   else
-    verdict = {false, fmt::format("{} The particles disagree: {} at t = {:g} differs by {:.1f} "
+    verdict = {false, std::format("{} The particles disagree: {} at t = {:g} differs by {:.1f} "
                                   "times their error.",
                                   verdict.line, worst.solver.quantity, worst.solver.time,
                                   worst.discrepancy())};

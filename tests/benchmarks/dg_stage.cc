@@ -7,7 +7,7 @@
 #include "tests/support/mean_field.h"
 #include "tests/support/plain_advection.h"
 
-#include <fmt/core.h>
+#include <print>
 
 namespace {
 
@@ -18,7 +18,7 @@ void compare() {
   const Survey survey(model);
   const DgDesign design(survey);
   const auto modes = survey.modes(survey.first_accuracy());
-  fmt::print("Degree 4 in two variables; million unknowns a second\n"
+  std::print("Degree 4 in two variables; million unknowns a second\n"
              "{:>10} {:>11} {:>8} {:>6} {:>12}\n",
              "unknowns", "MatrixFree", "rhoflow", "ratio", "all threads");
   for (const unsigned n_cells : {64U, 200U}) {
@@ -39,7 +39,7 @@ void compare() {
     const double tuned = tuned_rate(1);
     const double shipped =
         millions / best_seconds(20, [&] { plain->stage(flow.residual(), 1e-3 * step); });
-    fmt::print("{:>10} {:>11.0f} {:>8.0f} {:>6.1f} {:>12.0f}\n", space.n_unknowns(), shipped, tuned,
+    std::print("{:>10} {:>11.0f} {:>8.0f} {:>6.1f} {:>12.0f}\n", space.n_unknowns(), shipped, tuned,
                tuned / shipped, threaded);
   }
 }

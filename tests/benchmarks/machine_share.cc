@@ -11,7 +11,7 @@
 #include "tests/support/files.h"
 #include "tests/support/mean_field.h"
 
-#include <fmt/core.h>
+#include <print>
 
 namespace rhoflow::testing {
 namespace {
@@ -48,7 +48,7 @@ double peak_bytes() {
 
 void report(std::string_view name, double n_unknowns, double seconds, double amount, double peak,
             bool is_cached) {
-  fmt::print("| {} | {:.0f} | {:.2f} | {:.1f} {} | {:.0f}% |\n", name, n_unknowns,
+  std::print("| {} | {:.0f} | {:.2f} | {:.1f} {} | {:.0f}% |\n", name, n_unknowns,
              1e9 * seconds / n_unknowns, 1e-9 * amount / seconds, is_cached ? "GFLOP/s" : "GB/s",
              100 * amount / seconds / peak);
 }
@@ -103,7 +103,7 @@ void measure() {
   set_n_threads(1);
   const double operations = peak_operations();
   const double bytes = peak_bytes();
-  fmt::print("\nOne core reaches {:.1f} GFLOP/s and {:.1f} GB/s.\n\n"
+  std::print("\nOne core reaches {:.1f} GFLOP/s and {:.1f} GB/s.\n\n"
              "| Kernel | Unknowns | ns each | Rate | Share of the limit |\n|---|---|---|---|---|\n",
              1e-9 * operations, 1e-9 * bytes);
   measure_dg(operations, bytes);

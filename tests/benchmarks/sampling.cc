@@ -5,8 +5,7 @@
 #include "solvers/sampling/sample.h"
 #include "tests/support/made_up_examples.h"
 
-#include <fmt/core.h>
-
+#include <print>
 #include <random>
 #include <sys/resource.h>
 
@@ -56,7 +55,7 @@ void time_ula() {
       3, [&] { typed = sample(problem, well, silent).find("second", 100'000)->value; });
   const double theirs =
       best_seconds(3, [&] { plain = plain_second_moment(problem.n_chains, problem.samplers[0]); });
-  fmt::print(
+  std::print(
       "ULA: {:.2f} ns a step, a plain loop {:.2f} ns, ratio {:.1f}; second moments {:.2f} and "
       "{:.2f}\n",
       ours * nanoseconds, theirs * nanoseconds, theirs / ours, typed, plain);
@@ -75,7 +74,7 @@ void time_gradient(std::size_t n_rows, std::size_t n_columns, std::size_t per_ro
       best_seconds(5, [&] { network.evaluate(parameters.data(), 1, &value, gradient.data()); });
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
-  fmt::print("{} {}\n", seconds, usage.ru_maxrss * 1024);
+  std::print("{} {}\n", seconds, usage.ru_maxrss * 1024);
 }
 
 } // namespace

@@ -1,10 +1,10 @@
 #include "solvers/io/text.h"
 #include "tests/support/files.h"
 
-#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <format>
 #include <map>
 
 namespace rhoflow::testing {
@@ -37,7 +37,7 @@ ProgramRun run_assigning(const Scratch &scratch, const std::string &command,
 std::string repeated(const std::string &pattern, int n, const std::string &separator) {
   std::string text;
   for (int i = 0; i < n; ++i)
-    text += (i > 0 ? separator : "") + fmt::format(fmt::runtime(pattern), i);
+    text += (i > 0 ? separator : "") + std::vformat(pattern, std::make_format_args(i));
   return text;
 }
 
@@ -169,7 +169,7 @@ TEST(Limits, FiveThousandVariablesAreSampled) {
 
 TEST(Units, DoNotMatter) {
   for (const auto &[length, energy] : {std::pair{1e-7, 1e-21}, {1e7, 1e21}}) {
-    const std::string units = fmt::format("Constants=L = {}, E = {}|", length, energy);
+    const std::string units = std::format("Constants=L = {}, E = {}|", length, energy);
     const std::string quartic = units + "Dynamics/Potential=E*(x/L)^4|Dynamics/Temperature=E|"
                                         "Observables/Averages=square: x^2|";
     const double exact = length * length * std::tgamma(0.75) / std::tgamma(0.25);

@@ -1,8 +1,7 @@
 #include "solvers/problem/input_error.h"
 #include "tests/fokker_planck/problems.h"
 
-#include <fmt/core.h>
-
+#include <format>
 #include <numbers>
 #include <random>
 
@@ -22,7 +21,7 @@ double double_well_gap(double temperature) {
 
 TEST(DoubleWell, HasItsPartitionFunctionAndGapAtAnyTemperature) {
   for (const double sigma : {0.9, 0.25, 0.04}) {
-    const Results results = solve_with({double_well, fmt::format("Temperature={}", sigma),
+    const Results results = solve_with({double_well, std::format("Temperature={}", sigma),
                                         "Point=1", "Eigenvalues=1", "Tolerance=1e-8"});
     EXPECT_TRUE(is_right(results, "free_energy", infinity,
                          -sigma * std::log(2 * sigma * (2 - std::exp(-1 / sigma)))));
@@ -38,7 +37,7 @@ TEST(DoubleWell, ReportsTheEdgeOfItsContinuousSpectrum) {
 TEST(DoubleWell, HasItsMeanExitTimeEvenIfThatIsHuge) {
   for (const double sigma : {1.0, 0.04}) {
     const Results results =
-        solve_with({double_well, fmt::format("Temperature={}", sigma), "Point=-1", "Upper corner=0",
+        solve_with({double_well, std::format("Temperature={}", sigma), "Point=-1", "Upper corner=0",
                     "Absorbing=x upper", "Tolerance=1e-8"});
     EXPECT_TRUE(
         is_right(results, "mean_exit_time", infinity, 2 * sigma * std::expm1(1 / sigma) - 1));
@@ -255,12 +254,12 @@ TEST(RandomKinks, GetHonestErrorsAndKeepTheirInvariants) {
     const bool is_plane = trial >= 7;
     std::string potential = is_plane ? "Potential=(x^2 + y^2)/2" : "Potential=x^2/4";
     for (int kink = 0; kink < 3; ++kink)
-      potential += fmt::format(" + {}*abs(x + {}{} + {})", draw(-0.6, 1.5),
+      potential += std::format(" + {}*abs(x + {}{} + {})", draw(-0.6, 1.5),
                                is_plane ? draw(-2, 2) : 0, is_plane ? "*y" : "", draw(-1.5, 1.5));
     const std::string place = is_plane ? "0.3, -0.2" : "0.3";
     std::vector<std::string> assignments{is_plane ? "Variables=x, y" : "Variables=x",
                                          potential,
-                                         fmt::format("Temperature={}", draw(0.3, 1.5)),
+                                         std::format("Temperature={}", draw(0.3, 1.5)),
                                          "Point=" + place,
                                          "Probes=" + place,
                                          "Output times=0.2, 1, inf",

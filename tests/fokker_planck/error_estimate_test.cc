@@ -2,8 +2,9 @@
 
 #include "tests/fokker_planck/problems.h"
 
-#include <fmt/format.h>
+#include "solvers/formula/phrases.h"
 
+#include <format>
 #include <random>
 
 namespace rhoflow::testing {
@@ -21,12 +22,12 @@ class KinkedProblem {
 public:
   KinkedProblem(unsigned dim, std::mt19937 &random) : dim(dim), random(random) {
     for (unsigned d = 0; d < dim; ++d) {
-      potential += fmt::format("{} * {}^2 + ", between(0.15, 0.8), "XYZ"[d]);
+      potential += std::format("{} * {}^2 + ", between(0.15, 0.8), "XYZ"[d]);
       centre.push_back(between(-1.5, 1.5));
       probe.push_back(between(-1, 1));
     }
     for (unsigned n_kinks = 1 + random() % (5 - dim); n_kinks > 0; --n_kinks)
-      potential += fmt::format("{} * {} + ", between(-0.6, 1.2), kink());
+      potential += std::format("{} * {} + ", between(-0.6, 1.2), kink());
     potential += "0";
     threshold = plane();
     temperature = between(0.3, 1.2);
@@ -40,29 +41,29 @@ public:
     const auto scaled = [&](const std::string &formula) {
       std::string text;
       for (const char c : formula)
-        text += c >= 'X' && c <= 'Z' ? fmt::format("({:c}/L)", c - 'X' + 'x') : std::string(1, c);
+        text += c >= 'X' && c <= 'Z' ? std::format("({:c}/L)", c - 'X' + 'x') : std::string(1, c);
       return text;
     };
     const auto point = [&](Point x) {
       std::ranges::transform(x, x.begin(), [&](double value) { return value * units.length; });
-      return fmt::format("{}", fmt::join(x, ", "));
+      return std::format("{:n}", x);
     };
     std::string start = "1";
     for (unsigned d = 0; d < dim; ++d)
-      start += fmt::format(" * exp(-(({} - {}) / {})^2 / 2)", "XYZ"[d], centre[d], width);
+      start += std::format(" * exp(-(({} - {}) / {})^2 / 2)", "XYZ"[d], centre[d], width);
     std::vector<std::string> keys{
         "Variables=" + std::string("x, y, z").substr(0, 3 * dim - 2),
-        fmt::format("Constants=L = {}, E = {}", units.length, units.energy),
+        std::format("Constants=L = {}, E = {}", units.length, units.energy),
         "Potential=E * (" + scaled(potential) + ")",
-        fmt::format("Temperature={} * E", temperature),
+        std::format("Temperature={} * E", temperature),
         width > 0 ? "Formula=" + scaled(start) : "Point=" + point(centre),
         "Averages=mean: x; square: " + scaled("X^2; side: " + threshold + " > 0"),
         "Probes=" + point(probe),
-        fmt::format("Output times={}, {}, inf", times(units)[0], times(units)[1]),
-        fmt::format("Eigenvalues={}", dim < 3 && !has_force ? 1 : 0),
-        fmt::format("Tolerance={}", tolerance)};
+        std::format("Output times={}, {}, inf", times(units)[0], times(units)[1]),
+        std::format("Eigenvalues={}", dim < 3 && !has_force ? 1 : 0),
+        std::format("Tolerance={}", tolerance)};
     if (wall)
-      keys.insert(keys.end(), {fmt::format("Upper corner={} * L", *wall), "Absorbing=x upper"});
+      keys.insert(keys.end(), {std::format("Upper corner={} * L", *wall), "Absorbing=x upper"});
     if (has_force)
       keys.push_back("Force=" + scaled("0.5 * E/L * Y; -0.5 * E/L * X"));
     return keys;
@@ -100,11 +101,11 @@ private:
   }
 
   std::string plane() {
-    std::string text = fmt::format("{}", between(-1, 1));
+    std::string text = std::format("{}", between(-1, 1));
     const unsigned main_axis = random() % dim;
     for (unsigned d = 0; d < dim; ++d)
       text +=
-          fmt::format(" + {} * {}", d == main_axis ? 1 : (dim == 2 ? between(-1, 1) : 0), "XYZ"[d]);
+          std::format(" + {} * {}", d == main_axis ? 1 : (dim == 2 ? between(-1, 1) : 0), "XYZ"[d]);
     return text;
   }
 
@@ -112,9 +113,9 @@ private:
     const unsigned kind = random() % 3;
     const std::string first = plane();
     if (kind == 0)
-      return fmt::format("abs({})", first);
-    return kind == 1 ? fmt::format("relu({})", first)
-                     : fmt::format("abs(abs({}) - {})", first, between(0.3, 1));
+      return std::format("abs({})", first);
+    return kind == 1 ? std::format("relu({})", first)
+                     : std::format("abs(abs({}) - {})", first, between(0.3, 1));
   }
 
   unsigned dim;
@@ -140,7 +141,7 @@ void check_estimates(unsigned dim, int n_problems, std::array<double, 2> toleran
       std::uniform_real_distribution<double> exponent(-1, 1);
       const Units units{std::pow(1e9, exponent(random)), std::pow(1e22, exponent(random))};
       const auto keys = problem.posed(units, tolerance);
-      SCOPED_TRACE(fmt::format("{}", fmt::join(keys, "\n")));
+      SCOPED_TRACE(joined(keys, "\n"));
       const Results results = solve_with(keys);
       EXPECT_EQ(results.shortfall, std::nullopt);
       for (const Estimate &unscaled : reference.estimates) {

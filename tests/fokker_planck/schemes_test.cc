@@ -3,8 +3,7 @@
 #include "tests/fokker_planck/problems.h"
 #include "tests/support/reference_case.h"
 
-#include <fmt/core.h>
-
+#include <format>
 #include <random>
 
 namespace rhoflow::testing {
@@ -13,7 +12,7 @@ namespace {
 using Assignments = std::vector<std::string>;
 
 Assignments operator+(Assignments first, const Assignments &second) {
-  first.insert(first.end(), second.begin(), second.end());
+  first.append_range(second);
   return first;
 }
 
@@ -82,13 +81,13 @@ TEST(InterfaceControl, TendsToTheConformingSolutionAtFirstOrderInThePenalty) {
     std::vector<double> jumps;
     for (const char *penalty : {"1e-4", "1e-5", "1e-6"}) {
       const Results results =
-          by_scheme(problem + Assignments{control, fmt::format("Control penalty={}", penalty)});
+          by_scheme(problem + Assignments{control, std::format("Control penalty={}", penalty)});
       EXPECT_NEAR(results.estimates[0].value, 1, 1e-11);
       gaps.push_back(largest_gap(results, conforming));
       jumps.push_back(rows_of(results, "interface_control")[0][1]);
     }
     const double order = std::log10(gaps[0] / gaps[2]) / 2;
-    RecordProperty("order_" + problem[0], fmt::format("{:.3f}", order));
+    RecordProperty("order_" + problem[0], std::format("{:.3f}", order));
     EXPECT_NEAR(order, 1, 0.1) << problem[0];
     EXPECT_NEAR(std::log10(jumps[0] / jumps[2]) / 2, 1, 0.15) << problem[0];
   }
@@ -140,7 +139,7 @@ TEST(Jko, TendsToTheConformingSolutionAtFirstOrderInTheStep) {
                          conforming);
     };
     const double order = std::log2(gap("Time step=0.05") / gap("Time step=0.0125")) / 2;
-    RecordProperty("order_" + problem[0], fmt::format("{:.3f}", order));
+    RecordProperty("order_" + problem[0], std::format("{:.3f}", order));
     EXPECT_NEAR(order, 1, 0.1) << problem[0];
   }
 }
@@ -180,14 +179,14 @@ TEST(Jko, StepsOfAnySizeKeepMassAndSignAndLowerTheFreeEnergy) {
           Assignments{"Variables=x, y", "Lower corner=-2, -2", "Upper corner=2, 2", "Point=1, 0.5",
                       "Cells=12"}}) {
       const std::string potential =
-          fmt::format("Potential={}*abs(abs(x) - {}){}", 2 * number(), number(),
+          std::format("Potential={}*abs(abs(x) - {}){}", 2 * number(), number(),
                       shape[0].starts_with("Variables") ? " + abs(x + 2*y)/2" : "");
-      SCOPED_TRACE(fmt::format("{}, {}, step {}", shape[2], potential, step));
+      SCOPED_TRACE(std::format("{}, {}, step {}", shape[2], potential, step));
       double least = infinity;
       const Results results =
           by_scheme(shape + Assignments{potential, "Temperature=0.5", "Scheme=jko",
-                                        "Tolerance=1e-2", fmt::format("Time step={}", step),
-                                        fmt::format("Output times={}", 8 * step)},
+                                        "Tolerance=1e-2", std::format("Time step={}", step),
+                                        std::format("Output times={}", 8 * step)},
                     LeastDensity(least));
       const auto &rows = rows_of(results, "free_energy");
       ASSERT_EQ(rows.size(), 9U);

@@ -5,8 +5,9 @@
 #include "solvers/problem/input_error.h"
 #include "tests/support/mean_field.h"
 
-#include <fmt/core.h>
 #include <gtest/gtest.h>
+
+#include <format>
 
 namespace rhoflow::testing {
 namespace {
@@ -103,7 +104,7 @@ TEST(Dean, NetworksOnTheSamePathDifferByTheRootOfTheirWidth) {
   };
   const double wide = distance(4096, 0);
   const double order = std::log(distance(16, 0) / wide) / std::log(4096 / 16);
-  RecordProperty("order", fmt::format("{:.3f}", order));
+  RecordProperty("order", std::format("{:.3f}", order));
   EXPECT_NEAR(order, 0.5, 0.06);
   EXPECT_GT(distance(1024, 1), 4 * wide);
 }
@@ -117,7 +118,7 @@ TEST(Dean, TheSpreadOfThePathsIsThetaTimesTheSgdVariance) {
         *results.find("replica_spread_" + (name == "cc" ? name : "output_" + name), 1);
     const double predicted =
         problem.batches->theta() * results.find("sgd_variance_" + name, 1)->value;
-    RecordProperty("ratio_" + name, fmt::format("{:.3f}", spread.value * spread.value / predicted));
+    RecordProperty("ratio_" + name, std::format("{:.3f}", spread.value * spread.value / predicted));
     EXPECT_NEAR(spread.value, std::sqrt(predicted), spread.error) << name;
     EXPECT_LT(spread.error, 0.12 * spread.value);
   }

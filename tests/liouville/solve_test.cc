@@ -4,9 +4,9 @@
 #include "tests/support/mean_field.h"
 #include "tests/support/reference_case.h"
 
-#include <fmt/core.h>
 #include <gtest/gtest.h>
 
+#include <format>
 #include <numbers>
 #include <random>
 
@@ -60,9 +60,9 @@ TEST(Liouville, TheSchemesAgreeOnRandomProblems) {
   for (const std::string &unit : units) {
     Assignments problem{
         "Network/Unit=" + unit, "Tolerance=1e-4",
-        fmt::format("Output times=0, {}", 2 * number(random)),
-        fmt::format("Network/Target=cos({}*x + 1) + (x > 0.3)/4", 2 * number(random)),
-        fmt::format("Initial density/Formula=exp(-y^2 + 0.6*y*c - {}*(c - 0.2)^2)",
+        std::format("Output times=0, {}", 2 * number(random)),
+        std::format("Network/Target=cos({}*x + 1) + (x > 0.3)/4", 2 * number(random)),
+        std::format("Initial density/Formula=exp(-y^2 + 0.6*y*c - {}*(c - 0.2)^2)",
                     2 * number(random))};
     SCOPED_TRACE(unit);
     problem.emplace_back("Discretization/Scheme=dg");

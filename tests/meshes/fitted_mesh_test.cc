@@ -3,9 +3,9 @@
 #include "solvers/formula/parser.h"
 #include "solvers/formula/switches.h"
 
-#include <fmt/core.h>
 #include <gtest/gtest.h>
 
+#include <format>
 #include <numeric>
 #include <random>
 
@@ -48,7 +48,7 @@ TEST(FittedMesh, FitsRandomLinesAndPlanesAndStaysFitWhenRefined) {
   for (const unsigned dim : {2, 2, 2, 3, 3}) {
     std::string text = "0";
     for (int k = 0; k < (dim == 2 ? 20 : 3); ++k)
-      text += fmt::format(" + abs({}*x + {}*y + {}*z + {})", draw(random), draw(random),
+      text += std::format(" + abs({}*x + {}*y + {}*z + {})", draw(random), draw(random),
                           dim == 3 ? draw(random) : 0, 0.5 * draw(random));
     FittedMesh mesh = fitted(parsed(text), dim);
     std::vector<Vec> excess(mesh.mesh().cells.size());

@@ -3,9 +3,9 @@
 #include "solvers/particles/langevin_check.h"
 #include "tests/support/files.h"
 
-#include <fmt/format.h>
 #include <gtest/gtest.h>
 
+#include <format>
 #include <numbers>
 
 namespace rhoflow {
@@ -51,7 +51,7 @@ double normal_cdf(double x) {
 
 TEST_F(LangevinPaths, RelaxInAHarmonicWellWhateverTheUnits) {
   for (const auto &[length, time] : {std::pair{1.0, 1.0}, {1e-7, 1e-9}}) {
-    follow({fmt::format("Constants=l = {}, s = {}", length, time), "Output times=0, s, inf",
+    follow({std::format("Constants=l = {}, s = {}", length, time), "Output times=0, s, inf",
             "Dynamics/Force=-x/s", "Dynamics/Temperature=l^2/s", "Initial density/Point=2*l",
             "Observables/Averages=mean: x/l; second: (x/l)^2", "Observables/Probes=l"});
     const double mean = 2 * std::exp(-1);

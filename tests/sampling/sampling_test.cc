@@ -1,12 +1,13 @@
+#include "solvers/formula/phrases.h"
 #include "solvers/numerics/parallel.h"
 #include "solvers/particles/random.h"
 #include "solvers/sampling/chain_statistics.h"
 #include "solvers/studies/study.h"
 #include "tests/support/files.h"
 
-#include <fmt/format.h>
 #include <gtest/gtest.h>
 
+#include <format>
 #include <numbers>
 #include <utility>
 
@@ -61,8 +62,8 @@ TEST(Sampling, TheBiasOfUlaFallsWithItsStep) {
   const Results results = sampled(
       {"Particles/Method=ula", "Particles/Step size=0.8, 0.2, 0.05", "Particles/Steps=1e5"});
   for (const int k : {1, 2})
-    EXPECT_GT(last(results, fmt::format("wasserstein_{}", k)).value,
-              2.5 * last(results, fmt::format("wasserstein_{}", k + 1)).value);
+    EXPECT_GT(last(results, std::format("wasserstein_{}", k)).value,
+              2.5 * last(results, std::format("wasserstein_{}", k + 1)).value);
 }
 
 TEST(Sampling, WassersteinDistancesAreThoseOfUlaOnAGaussian) {
@@ -71,8 +72,8 @@ TEST(Sampling, WassersteinDistancesAreThoseOfUlaOnAGaussian) {
   for (const auto &[variables, potential] :
        {std::pair{"x", "x^2/2"}, {"x, y", "(x^2 + y^2)/2"}, {"x, y, z", "(x^2 + y^2 + z^2)/2"}})
     expect_unbiased(
-        sampled({fmt::format("Domain/Variables={}", variables),
-                 fmt::format("Dynamics/Potential={}", potential), "Particles/Method=ula",
+        sampled({std::format("Domain/Variables={}", variables),
+                 std::format("Dynamics/Potential={}", potential), "Particles/Method=ula",
                  "Particles/Step size=0.5", "Particles/Steps=2e4"}),
         "wasserstein", distance, 0.003);
 }
@@ -95,11 +96,11 @@ TEST(Sampling, WallsPeriodsAndJumpsAreRespected) {
 TEST(Sampling, ManyVariablesInSmallUnits) {
   std::vector<std::string> names, terms;
   for (int k = 0; k < 40; ++k) {
-    names.push_back(fmt::format("x{}", k));
-    terms.push_back(fmt::format("abs(x{})", k));
+    names.push_back(std::format("x{}", k));
+    terms.push_back(std::format("abs(x{})", k));
   }
-  const std::string norm = fmt::format("({})/1e-7", fmt::join(terms, " + "));
-  expect_unbiased(sampled({fmt::format("Domain/Variables={}", fmt::join(names, ",")),
+  const std::string norm = std::format("({})/1e-7", joined(terms, " + "));
+  expect_unbiased(sampled({std::format("Domain/Variables={}", joined(names, ",")),
                            "Dynamics/Potential=1e-21*" + norm, "Dynamics/Temperature=1e-21",
                            "Initial density/Formula=exp(-3*" + norm + ")",
                            "Observables/Averages=norm: " + norm}),
@@ -118,7 +119,7 @@ TEST(Sampling, OneChainsErrorsAreCalibrated) {
   for (int seed = 0; seed < n_seeds; ++seed) {
     const Estimate mean =
         last(sampled({"Particles/Count=1", "Particles/Step size=0.3", "Particles/Steps=3e4",
-                      "Observables/Averages=mean: x", fmt::format("Particles/Seed={}", seed)}),
+                      "Observables/Averages=mean: x", std::format("Particles/Seed={}", seed)}),
              "mean");
     sum_of_squares += std::pow(mean.value / mean.error, 2) / n_seeds;
   }

@@ -37,7 +37,7 @@ ProgramRun Scratch::run(const std::vector<std::string> &arguments,
                         std::vector<std::string> launcher) const {
   std::vector<std::string> words = std::move(launcher);
   words.emplace_back(RHOFLOW_PROGRAM);
-  words.insert(words.end(), arguments.begin(), arguments.end());
+  words.append_range(arguments);
   std::vector<char *> argv(words.size() + 1);
   for (std::size_t i = 0; i < words.size(); ++i)
     argv[i] = words[i].data();

@@ -22,7 +22,7 @@ struct ProgramCase {
     Words words{source_path("parameters/" + file + ".prm"), "--output", folder};
     for (const std::string &assignment : assignments)
       words.insert(words.end(), {"--set", assignment});
-    words.insert(words.end(), more.begin(), more.end());
+    words.append_range(more);
     return words;
   }
 

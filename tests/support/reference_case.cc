@@ -5,7 +5,7 @@
 #include "solvers/studies/study.h"
 #include "tests/support/files.h"
 
-#include <fmt/core.h>
+#include <format>
 
 namespace rhoflow::testing {
 
@@ -31,11 +31,11 @@ std::vector<std::string> reference_case_faults(const std::string &name,
     const double expected = std::stod(cells[2]);
     const double allowed = std::stod(cells[3]);
     const auto complain = [&](std::string_view source, const Estimate &got) {
-      faults.push_back(fmt::format("{}: {} gave {} +- {}", line, source, got.value, got.error));
+      faults.push_back(std::format("{}: {} gave {} +- {}", line, source, got.value, got.error));
     };
     const Estimate *const got = solved.find(cells[0], time);
     if (!got) {
-      faults.push_back(fmt::format("{}: missing", line));
+      faults.push_back(std::format("{}: missing", line));
       continue;
     }
     // Half of `allowed` is left for the error of the expected value itself.

@@ -1,8 +1,8 @@
 #include "solvers/io/gmsh_reader.h"
 
-#include <fmt/core.h>
 #include <gmsh.h>
 
+#include <format>
 #include <set>
 #include <unordered_map>
 
@@ -46,7 +46,7 @@ public:
         add_cell(corners, tags.subspan(n_corners));
     });
     if (domain.cells.empty())
-      throw std::runtime_error(fmt::format("the mesh has no cells of dimension {}; if it has "
+      throw std::runtime_error(std::format("the mesh has no cells of dimension {}; if it has "
                                            "physical groups, Gmsh saves only their elements",
                                            dimension));
     require_flat();
@@ -79,7 +79,7 @@ private:
                                               reference_nodes, n_corners);
       if (order > 2 || (n_corners != own_dim + 1 && n_corners != 1 << own_dim))
         throw std::runtime_error(
-            fmt::format("it has elements of type '{}', but only triangles, quadrilaterals, "
+            std::format("it has elements of type '{}', but only triangles, quadrilaterals, "
                         "tetrahedra and hexahedra of first or second order are taken",
                         name));
       for (std::size_t first = 0; first < node_tags[k].size(); first += n_nodes)
@@ -90,7 +90,7 @@ private:
   Point position(std::size_t tag) {
     const auto &coordinates = nodes.at(tag);
     if (!std::ranges::all_of(coordinates, [](double x) { return std::isfinite(x); }))
-      throw std::runtime_error(fmt::format("node {} has a coordinate that is not a number", tag));
+      throw std::runtime_error(std::format("node {} has a coordinate that is not a number", tag));
     heights.include(coordinates[2]);
     return {coordinates.begin(), coordinates.begin() + dimension};
   }
@@ -144,7 +144,7 @@ private:
 MeshedDomain read_mesh_file(const std::filesystem::path &path, unsigned dimension) {
   gmsh::initialize(0, nullptr, false);
   const auto damage = [&](const std::string &cause) {
-    const bool says_more = cause.find(path.string()) == std::string::npos;
+    const bool says_more = !cause.contains(path.string());
     return std::runtime_error("the file is damaged, and Gmsh cannot read it" +
                               (says_more ? ": " + cause : ""));
   };
