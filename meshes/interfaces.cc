@@ -1,7 +1,7 @@
 #include "meshes/interfaces.h"
 
 #include "meshes/grid.h"
-#include "solvers/formula/switches.h"
+#include "solvers/analysis/switches.h"
 
 #include <format>
 #include <random>

@@ -1,6 +1,6 @@
 #include "solvers/fokker_planck/flow_lines.h"
 
-#include "solvers/formula/switches.h"
+#include "solvers/analysis/switches.h"
 #include "solvers/numerics/parallel.h"
 
 namespace rhoflow::conforming {

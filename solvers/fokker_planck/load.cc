@@ -1,6 +1,7 @@
 #include "solvers/fokker_planck/load.h"
 
-#include "solvers/formula/completed_squares.h"
+#include "solvers/analysis/bounds.h"
+#include "solvers/analysis/completed_squares.h"
 
 #include <deque>
 

@@ -1,9 +1,9 @@
 #include "solvers/fokker_planck/measurements.h"
 
+#include "solvers/analysis/switches.h"
 #include "solvers/fokker_planck/load.h"
 #include "solvers/fokker_planck/point_loops.h"
 #include "solvers/formula/simd.h"
-#include "solvers/formula/switches.h"
 
 #include <format>
 

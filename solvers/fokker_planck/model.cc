@@ -1,7 +1,8 @@
 #include "solvers/fokker_planck/model.h"
 
 #include "meshes/interfaces.h"
-#include "solvers/formula/switches.h"
+#include "solvers/analysis/bounds.h"
+#include "solvers/analysis/switches.h"
 #include "solvers/numerics/parallel.h"
 #include "solvers/problem/input_error.h"
 

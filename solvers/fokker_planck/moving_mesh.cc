@@ -1,6 +1,6 @@
 #include "solvers/fokker_planck/moving_mesh.h"
 
-#include "solvers/formula/switches.h"
+#include "solvers/analysis/switches.h"
 #include "solvers/problem/input_error.h"
 
 #include <format>

@@ -1,6 +1,6 @@
 #include "solvers/fokker_planck/regions.h"
 
-#include "solvers/formula/switches.h"
+#include "solvers/analysis/switches.h"
 
 #include <unordered_map>
 

@@ -1,10 +1,10 @@
 #include "solvers/fokker_planck/solver.h"
 
+#include "solvers/analysis/switches.h"
 #include "solvers/fokker_planck/fields.h"
 #include "solvers/fokker_planck/refinement.h"
 #include "solvers/fokker_planck/soundness.h"
 #include "solvers/fokker_planck/transport.h"
-#include "solvers/formula/switches.h"
 #include "solvers/problem/input_error.h"
 
 #include <format>

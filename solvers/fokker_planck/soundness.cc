@@ -1,9 +1,9 @@
 #include "solvers/fokker_planck/soundness.h"
 
 #include "meshes/grid.h"
+#include "solvers/analysis/flaws.h"
+#include "solvers/analysis/switches.h"
 #include "solvers/fokker_planck/coefficients.h"
-#include "solvers/formula/flaws.h"
-#include "solvers/formula/switches.h"
 #include "solvers/problem/input_error.h"
 
 #include <format>

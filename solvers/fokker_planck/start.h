@@ -1,7 +1,7 @@
 #pragma once
 
+#include "solvers/analysis/density_cover.h"
 #include "solvers/fokker_planck/generator.h"
-#include "solvers/formula/density_cover.h"
 
 namespace rhoflow::conforming {
 

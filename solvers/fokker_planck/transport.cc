@@ -1,10 +1,11 @@
 #include "solvers/fokker_planck/transport.h"
 
 #include "meshes/fitted_mesh.h"
+#include "solvers/analysis/bounds.h"
+#include "solvers/analysis/switches.h"
 #include "solvers/fokker_planck/course.h"
 #include "solvers/fokker_planck/flow_lines.h"
 #include "solvers/fokker_planck/load.h"
-#include "solvers/formula/switches.h"
 #include "solvers/problem/input_error.h"
 
 #include <format>

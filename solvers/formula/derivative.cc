@@ -48,6 +48,14 @@ Formula outer_derivative(const Formula &f) {
     return call(sinh, a);
   case tanh:
     return 1 - f * f;
+  case asinh:
+    return 1 / call(sqrt, a * a + 1);
+  case acosh:
+    return 1 / call(sqrt, (a - 1) * (a + 1));
+  case atanh:
+    return 1 / ((1 - a) * (1 + a));
+  case erfc:
+    return -2 * std::numbers::inv_sqrtpi * call(exp, -(a * a));
   case erf:
     return 2 * std::numbers::inv_sqrtpi * call(exp, -(a * a));
   case softplus:

@@ -71,15 +71,21 @@ struct Tape {
   explicit Tape(const Formula &formula) : Tape(std::span(&formula, 1)) {}
 
   /// Computes `rule(formula, a, b, c)` for every step, where a, b and c are the values of its
-  /// operands, and returns the value of the first formula.
+  /// operands.
   template <class Value, class Rule>
-  Value fold(const Rule &rule) const {
+  std::vector<Value> fold_steps(const Rule &rule) const {
     std::vector<Value> values(steps.size());
     for (std::size_t i = 0; i < steps.size(); ++i) {
       const auto [a, b, c] = steps[i].operands;
       values[i] = rule(steps[i].formula, values[a], values[b], values[c]);
     }
-    return values[results.front()];
+    return values;
+  }
+
+  /// The same, for the value of the first formula.
+  template <class Value, class Rule>
+  Value fold(const Rule &rule) const {
+    return fold_steps<Value>(rule)[results.front()];
   }
 
   /// The first formula's value.

@@ -29,8 +29,4 @@ struct Interval {
 /// An interval for each variable.
 using Box = std::vector<Interval>;
 
-/// Bounds, up to round-off, on the values that the tape's formula takes in `box` where it is
-/// defined. They tighten as the box shrinks.
-Interval bounds(const Tape &tape, std::span<const Interval> box);
-
 } // namespace rhoflow

@@ -10,14 +10,15 @@ namespace {
 using enum Operation;
 
 constexpr auto spellings = std::to_array<std::pair<Operation, std::string_view>>(
-    {{negate, "-"},   {abs, "abs"},    {sign, "sign"},         {floor, "floor"},
-     {sqrt, "sqrt"},  {exp, "exp"},    {log, "log"},           {sin, "sin"},
-     {cos, "cos"},    {tan, "tan"},    {asin, "asin"},         {acos, "acos"},
-     {atan, "atan"},  {sinh, "sinh"},  {cosh, "cosh"},         {tanh, "tanh"},
-     {erf, "erf"},    {add, "+"},      {softplus, "softplus"}, {sigmoid, "sigmoid"},
-     {subtract, "-"}, {multiply, "*"}, {divide, "/"},          {power, "^"},
-     {min, "min"},    {max, "max"},    {mod, "mod"},           {atan2, "atan2"},
-     {less, "<"},     {equal, "=="},   {less_equal, "<="},     {not_equal, "!="},
+    {{negate, "-"},    {abs, "abs"},     {sign, "sign"},         {floor, "floor"},
+     {sqrt, "sqrt"},   {exp, "exp"},     {log, "log"},           {sin, "sin"},
+     {cos, "cos"},     {tan, "tan"},     {asin, "asin"},         {acos, "acos"},
+     {atan, "atan"},   {sinh, "sinh"},   {cosh, "cosh"},         {tanh, "tanh"},
+     {erf, "erf"},     {add, "+"},       {softplus, "softplus"}, {sigmoid, "sigmoid"},
+     {subtract, "-"},  {multiply, "*"},  {divide, "/"},          {power, "^"},
+     {min, "min"},     {max, "max"},     {mod, "mod"},           {atan2, "atan2"},
+     {less, "<"},      {equal, "=="},    {less_equal, "<="},     {not_equal, "!="},
+     {asinh, "asinh"}, {acosh, "acosh"}, {atanh, "atanh"},       {erfc, "erfc"},
      {select, "if"}});
 
 } // namespace

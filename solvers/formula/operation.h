@@ -30,7 +30,11 @@ enum class Operation {
   sinh,
   cosh,
   tanh,
+  asinh,
+  acosh,
+  atanh,
   erf,
+  erfc,
   softplus,
   sigmoid,
 
@@ -94,7 +98,11 @@ decltype(auto) with_meaning(Operation operation, Use &&use) {
     RHOFLOW_MEANING(sinh, std::sinh(a));
     RHOFLOW_MEANING(cosh, std::cosh(a));
     RHOFLOW_MEANING(tanh, std::tanh(a));
+    RHOFLOW_MEANING(asinh, std::asinh(a));
+    RHOFLOW_MEANING(acosh, std::acosh(a));
+    RHOFLOW_MEANING(atanh, std::atanh(a));
     RHOFLOW_MEANING(erf, std::erf(a));
+    RHOFLOW_MEANING(erfc, std::erfc(a));
     RHOFLOW_MEANING(softplus, (a > 0 ? a : 0.0) + std::log1p(quick_exp(-std::abs(a))));
     RHOFLOW_MEANING(sigmoid, 1 / (1 + quick_exp(a < -700 ? 700 : -a)));
     RHOFLOW_MEANING(add, a + b);

@@ -28,13 +28,39 @@ bool starts_character(char byte) {
   return (byte & 0xC0) != 0x80;
 }
 
+/// A function that is spelt out in operations, which bring its derivative, bounds and kinks.
+struct Shorthand {
+  std::string_view name;
+  std::string_view meaning; ///< In a and b.
+  unsigned n_arguments = 1;
+};
+
+// rint rounds halves upwards, as muParser's does.
+constexpr auto shorthands = std::to_array<Shorthand>({{"relu", "max(0, a)"},
+                                                      {"pow", "a^b", 2},
+                                                      {"ln", "log(a)"},
+                                                      {"log2", "log(a)/log(2)"},
+                                                      {"log10", "log(a)/log(10)"},
+                                                      {"sec", "1/cos(a)"},
+                                                      {"csc", "1/sin(a)"},
+                                                      {"cot", "cos(a)/sin(a)"},
+                                                      {"ceil", "-floor(-a)"},
+                                                      {"rint", "floor(a + 0.5)"}});
+
+/// 1 where the formula is not zero, and else 0.
+Formula truth_of(const Formula &formula) {
+  const Operation operation = formula.operation();
+  const bool is_comparison = operation >= Operation::less && operation <= Operation::not_equal;
+  return is_comparison ? formula : Formula::apply(Operation::select, {formula, 1, 0});
+}
+
 class Parser {
 public:
   Parser(std::string_view text, std::span<const std::string> variables, const Constants &constants)
       : text(text), variables(variables), constants(constants) {}
 
   Formula whole() {
-    Formula formula = comparison();
+    Formula formula = conditional();
     if (peek() == ')')
       fail("this ')' closes nothing");
     if (position < text.size())
@@ -93,6 +119,38 @@ private:
     return formula;
   }
 
+  void enter() {
+    if (++nesting > max_nesting)
+      fail(std::format("nested more than {} deep", max_nesting));
+  }
+
+  Formula conditional() {
+    Formula condition = disjunction();
+    if (!accept("?"))
+      return condition;
+    enter();
+    const Formula then = conditional();
+    if (!accept(":"))
+      fail_after_operand("':' after '?'");
+    const Formula otherwise = conditional();
+    --nesting;
+    return make(Operation::select, {condition, then, otherwise});
+  }
+
+  Formula disjunction() {
+    Formula any = conjunction();
+    while (accept("||"))
+      any = make(Operation::select, {any, 1, truth_of(conjunction())});
+    return any;
+  }
+
+  Formula conjunction() {
+    Formula all = comparison();
+    while (accept("&&"))
+      all = make(Operation::select, {all, truth_of(comparison()), 0});
+    return all;
+  }
+
   /// A chain such as 0 < x < 1 holds if each of its links does.
   Formula comparison() {
     struct Relation {
@@ -140,8 +198,7 @@ private:
   }
 
   Formula signed_power() {
-    if (++nesting > max_nesting)
-      fail(std::format("nested more than {} deep", max_nesting));
+    enter();
     Formula value;
     if (accept("-"))
       value = -signed_power();
@@ -158,7 +215,7 @@ private:
 
   Formula atom() {
     if (accept("(")) {
-      Formula inner = comparison();
+      Formula inner = conditional();
       if (!accept(")"))
         fail_after_operand("')'");
       return inner;
@@ -171,7 +228,10 @@ private:
     while (position < text.size() && is_name_character(text[position]))
       ++position;
     const std::string_view name = text.substr(start, position - start);
-    if (const auto value = named_value(name))
+    // A bracket tells a function from a variable or a constant of the same name.
+    const bool is_call = peek() == '(' && (function_named(name) ||
+                                           std::ranges::contains(shorthands, name, &Shorthand::name));
+    if (const auto value = named_value(name); value && !is_call)
       return *value;
     return call(name, start);
   }
@@ -191,8 +251,10 @@ private:
       return Formula::variable(variable - variables.begin());
     if (const auto constant = constants.find(name); constant != constants.end())
       return constant->second;
-    if (name == "pi")
+    if (name == "pi" || name == "Pi" || name == "_pi")
       return std::numbers::pi;
+    if (name == "_e")
+      return std::numbers::e;
     if (name == "inf")
       return std::numeric_limits<double>::infinity();
     return std::nullopt;
@@ -205,7 +267,8 @@ private:
     known.emplace_back("pi");
     if (peek() == '(') {
       known = function_names();
-      known.emplace_back("relu");
+      for (const Shorthand &shorthand : shorthands)
+        known.emplace_back(shorthand.name);
     }
     position = start;
     for (const std::string_view sign : {"−", "–", "×", "·", "²", "³", "√", "≤", "≥", "π"})
@@ -215,28 +278,29 @@ private:
   }
 
   Formula call(std::string_view name, std::size_t start) {
-    const bool is_relu = name == "relu";
-    const auto operation = is_relu ? Operation::max : function_named(name);
-    if (!operation)
+    const auto operation = function_named(name);
+    const auto *const shorthand = std::ranges::find(shorthands, name, &Shorthand::name);
+    if (!operation && shorthand == shorthands.end())
       fail_unknown(name, start);
     if (!accept("("))
       fail(std::format("expected '(' after the function '{}'", name));
     std::vector<Formula> arguments;
     do
-      arguments.push_back(comparison());
+      arguments.push_back(conditional());
     while (accept(","));
     if (!accept(")"))
       fail_after_operand("',' or ')'");
 
-    const unsigned n_expected = is_relu ? 1 : n_operands(*operation);
+    const unsigned n_expected = operation ? n_operands(*operation) : shorthand->n_arguments;
     const bool takes_more = name == "min" || name == "max";
     if (takes_more ? arguments.size() < n_expected : arguments.size() != n_expected) {
       position = start;
       fail(std::format("'{}' takes {} argument{}, not {}", name, n_expected,
                        n_expected == 1 ? "" : "s", arguments.size()));
     }
-    if (is_relu)
-      arguments.insert(arguments.begin(), 0);
+    if (!operation)
+      return parse_formula(shorthand->meaning, std::array<std::string, 2>{"a", "b"}, {})
+          .substitute(arguments);
     for (; takes_more && arguments.size() > 2; arguments.pop_back())
       arguments[1] = make(*operation, {arguments[1], arguments.back()});
     return make(*operation, std::move(arguments));

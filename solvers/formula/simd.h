@@ -93,7 +93,11 @@ RHOFLOW_VECTOR_FUNCTION atan(double) noexcept;
 RHOFLOW_VECTOR_FUNCTION sinh(double) noexcept;
 RHOFLOW_VECTOR_FUNCTION cosh(double) noexcept;
 RHOFLOW_VECTOR_FUNCTION tanh(double) noexcept;
+RHOFLOW_VECTOR_FUNCTION asinh(double) noexcept;
+RHOFLOW_VECTOR_FUNCTION acosh(double) noexcept;
+RHOFLOW_VECTOR_FUNCTION atanh(double) noexcept;
 RHOFLOW_VECTOR_FUNCTION erf(double) noexcept;
+RHOFLOW_VECTOR_FUNCTION erfc(double) noexcept;
 RHOFLOW_VECTOR_FUNCTION pow(double, double) noexcept;
 RHOFLOW_VECTOR_FUNCTION atan2(double, double) noexcept;
 #undef RHOFLOW_VECTOR_FUNCTION

@@ -1,7 +1,7 @@
 #include "solvers/io/density_plots.h"
 
+#include "solvers/analysis/switches.h"
 #include "solvers/formula/evaluator.h"
-#include "solvers/formula/switches.h"
 #include "solvers/io/vtk_series.h"
 
 #include <format>

@@ -33,9 +33,8 @@ void require_name(const Key &key, std::string_view text) {
 
 void require_free_name(const Key &key, std::string_view name, const Constants &constants) {
   require_name(key, name);
-  if (name == "pi" || name == "inf" || name == "relu" || function_named(name) ||
-      constants.contains(name))
-    throw InputError(key, std::format("'{}' already names a constant or a function", name));
+  if (name == "pi" || name == "inf" || constants.contains(name))
+    throw InputError(key, std::format("'{}' already names a constant", name));
 }
 
 /// The name and the formula in "name = formula" or "name: formula".

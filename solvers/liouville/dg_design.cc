@@ -1,7 +1,7 @@
 #include "solvers/liouville/dg_design.h"
 
+#include "solvers/analysis/switches.h"
 #include "solvers/formula/phrases.h"
-#include "solvers/formula/switches.h"
 #include "solvers/liouville/dg_flow.h"
 
 #include <format>

@@ -1,7 +1,8 @@
 #include "solvers/liouville/dg_space.h"
 
+#include "solvers/analysis/bounds.h"
+#include "solvers/analysis/switches.h"
 #include "solvers/formula/simd.h"
-#include "solvers/formula/switches.h"
 #include "solvers/liouville/dg_line_samples.h"
 #include "solvers/numerics/element_tables.h"
 #include "solvers/numerics/parallel.h"

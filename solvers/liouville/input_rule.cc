@@ -1,4 +1,4 @@
-#include "solvers/formula/switches.h"
+#include "solvers/analysis/switches.h"
 #include "solvers/liouville/model.h"
 #include "solvers/numerics/parallel.h"
 #include "solvers/problem/input_error.h"

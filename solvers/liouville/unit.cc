@@ -1,6 +1,6 @@
 #include "solvers/liouville/unit.h"
 
-#include "solvers/formula/switches.h"
+#include "solvers/analysis/switches.h"
 
 namespace rhoflow {
 namespace {

@@ -1,6 +1,6 @@
 #include "solvers/numerics/located_density.h"
 
-#include "solvers/formula/density_cover.h"
+#include "solvers/analysis/density_cover.h"
 
 #include <format>
 #include <numbers>

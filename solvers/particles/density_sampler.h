@@ -1,6 +1,6 @@
 #pragma once
 
-#include "solvers/formula/density_cover.h"
+#include "solvers/analysis/density_cover.h"
 #include "solvers/formula/evaluator.h"
 #include "solvers/particles/random.h"
 #include "solvers/problem/common.h"

@@ -1,6 +1,6 @@
 #include "solvers/sampling/exact_law.h"
 
-#include "solvers/formula/switches.h"
+#include "solvers/analysis/switches.h"
 #include "solvers/numerics/parallel.h"
 #include "solvers/particles/batch_means.h"
 

@@ -1,7 +1,7 @@
 #include "solvers/sampling/starting_points.h"
 
-#include "solvers/formula/flaws.h"
-#include "solvers/formula/switches.h"
+#include "solvers/analysis/flaws.h"
+#include "solvers/analysis/switches.h"
 #include "solvers/problem/input_error.h"
 
 #include <format>

@@ -1,8 +1,8 @@
 #include "solvers/studies/mean_field_study.h"
 
+#include "solvers/analysis/switches.h"
 #include "solvers/covariance/solve.h"
 #include "solvers/formula/phrases.h"
-#include "solvers/formula/switches.h"
 #include "solvers/io/read_mean_field.h"
 #include "solvers/liouville/gibbs_state.h"
 #include "solvers/liouville/solve.h"

@@ -1,7 +1,8 @@
-#include "solvers/formula/density_cover.h"
+#include "solvers/analysis/bounds.h"
+#include "solvers/analysis/density_cover.h"
+#include "solvers/analysis/switches.h"
 #include "solvers/formula/evaluator.h"
 #include "solvers/formula/parser.h"
-#include "solvers/formula/switches.h"
 
 #include <gtest/gtest.h>
 

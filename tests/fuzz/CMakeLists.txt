@@ -10,7 +10,7 @@ add_compile_options(-O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS ${sanitizers} -
 add_link_options(${sanitizers} -fsanitize=fuzzer)
 
 cmake_path(SET top NORMALIZE ${PROJECT_SOURCE_DIR}/../..)
-file(GLOB sources CONFIGURE_DEPENDS ${top}/solvers/formula/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS ${top}/solvers/formula/*.cc ${top}/solvers/analysis/*.cc)
 foreach(name csv_reader examples_reader parameter_file text values)
   list(APPEND sources ${top}/solvers/io/${name}.cc)
 endforeach()

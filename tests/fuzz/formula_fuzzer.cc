@@ -1,7 +1,8 @@
-#include "solvers/formula/completed_squares.h"
+#include "solvers/analysis/bounds.h"
+#include "solvers/analysis/completed_squares.h"
+#include "solvers/analysis/switches.h"
 #include "solvers/formula/evaluator.h"
 #include "solvers/formula/parser.h"
-#include "solvers/formula/switches.h"
 #include "tests/fuzz/fuzz_target.h"
 
 namespace rhoflow::testing {

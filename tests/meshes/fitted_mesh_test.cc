@@ -1,7 +1,7 @@
 #include "meshes/fitted_mesh.h"
+#include "solvers/analysis/switches.h"
 #include "solvers/fokker_planck/space.h"
 #include "solvers/formula/parser.h"
-#include "solvers/formula/switches.h"
 
 #include <gtest/gtest.h>
 

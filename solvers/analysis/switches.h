@@ -18,6 +18,10 @@ struct Switch {
 /// first. Those of `if` are the comparisons in its condition.
 std::vector<Switch> switching_functions(const Formula &formula);
 
+/// Where in `range` a function of `variable` alone changes sign, each to round-off, in increasing
+/// order.
+std::vector<double> sign_changes(const Formula &function, unsigned variable, Interval range);
+
 /// Where in `range` the formula has a switch that depends on `variable` alone, in increasing order.
 std::vector<double> switch_positions(const Formula &formula, unsigned variable, Interval range);
 

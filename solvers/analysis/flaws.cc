@@ -1,8 +1,8 @@
-#include "solvers/formula/flaws.h"
+#include "solvers/analysis/flaws.h"
 
+#include "solvers/analysis/switches.h"
 #include "solvers/formula/evaluator.h"
 #include "solvers/formula/phrases.h"
-#include "solvers/formula/switches.h"
 
 #include <format>
 #include <random>

@@ -1,4 +1,4 @@
-#include "solvers/formula/completed_squares.h"
+#include "solvers/analysis/completed_squares.h"
 
 #include "solvers/formula/interval.h"
 

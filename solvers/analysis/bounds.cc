@@ -1,6 +1,7 @@
-#include "solvers/formula/interval.h"
+#include "solvers/analysis/bounds.h"
 
 #include <numbers>
+#include <ranges>
 
 namespace rhoflow {
 namespace {
@@ -19,10 +20,6 @@ Interval clamped(Interval a, double lower, double upper) {
 
 Interval monotone(Operation operation, Interval a) {
   return hull({compute(operation, a.lower), compute(operation, a.upper)});
-}
-
-Interval magnitude(Interval a) {
-  return {std::max({a.lower, -a.upper, 0.0}), std::max(-a.lower, a.upper)};
 }
 
 Interval product(Interval a, Interval b) {
@@ -74,7 +71,10 @@ Interval unary_bounds(Operation operation, Interval a) {
     return a.upper <= 0 && a.lower < 0 ? Interval() : monotone(operation, clamped(a, 0, infinity));
   case Operation::asin:
   case Operation::acos:
+  case Operation::atanh:
     return magnitude(a).lower > 1 ? Interval() : monotone(operation, clamped(a, -1, 1));
+  case Operation::acosh:
+    return a.upper < 1 ? Interval() : monotone(operation, clamped(a, 1, infinity));
   case Operation::sin:
     return wave(operation, a, pi / 2);
   case Operation::cos:
@@ -133,9 +133,9 @@ Interval choice(Interval condition, Interval then, Interval otherwise) {
 
 } // namespace
 
-Interval bounds(const Tape &tape, std::span<const Interval> box) {
-  return tape.fold<Interval>([&](const Formula &part, const Interval &a, const Interval &b,
-                                 const Interval &c) {
+std::vector<Interval> step_bounds(const Tape &tape, std::span<const Interval> box) {
+  return tape.fold_steps<Interval>([&](const Formula &part, const Interval &a, const Interval &b,
+                                       const Interval &c) {
     const Operation operation = part.operation();
     if (operation == Operation::constant)
       return hull({part.constant_value()});
@@ -147,6 +147,14 @@ Interval bounds(const Tape &tape, std::span<const Interval> box) {
       return product(magnitude(a), magnitude(a));
     return n_operands(operation) == 1 ? unary_bounds(operation, a) : binary_bounds(operation, a, b);
   });
+}
+
+Interval bounds(const Tape &tape, std::span<const Interval> box) {
+  return step_bounds(tape, box)[tape.results.front()];
+}
+
+std::vector<double> centre_of(std::span<const Interval> box) {
+  return {std::from_range, box | std::views::transform(&Interval::centre)};
 }
 
 } // namespace rhoflow

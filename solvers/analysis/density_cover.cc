@@ -1,6 +1,7 @@
-#include "solvers/formula/density_cover.h"
+#include "solvers/analysis/density_cover.h"
 
-#include "solvers/formula/completed_squares.h"
+#include "solvers/analysis/bounds.h"
+#include "solvers/analysis/completed_squares.h"
 
 #include <format>
 #include <functional>
@@ -25,12 +26,6 @@ double split_point(Interval side) {
     return side.centre();
   const double distance = near > 0 ? std::sqrt(near * far) : (far > 1e6 ? 1 : far / 4);
   return std::copysign(distance, side.centre());
-}
-
-std::vector<double> centre(const Box &box) {
-  std::vector<double> point(box.size());
-  std::ranges::transform(box, point.begin(), &Interval::centre);
-  return point;
 }
 
 struct Candidate {
@@ -152,7 +147,7 @@ private:
   }
 
   Candidate examined(Candidate candidate) const {
-    const auto point = centre(candidate.piece.box);
+    const auto point = centre_of(candidate.piece.box);
     const double value = tape(point);
     // Far out, a harmless product such as exp(x)*exp(-x^2) is inf * 0.
     const bool overflows = !std::isfinite(value) &&

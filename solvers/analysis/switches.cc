@@ -1,5 +1,6 @@
-#include "solvers/formula/switches.h"
+#include "solvers/analysis/switches.h"
 
+#include "solvers/analysis/bounds.h"
 #include "solvers/formula/evaluator.h"
 
 #include <numbers>
@@ -126,13 +127,18 @@ std::vector<Switch> switching_functions(const Formula &formula) {
   return distinct;
 }
 
+std::vector<double> sign_changes(const Formula &function, unsigned variable, Interval range) {
+  std::vector<double> changes =
+      sign_changes(function.substitute(std::vector(variable + 1, Formula::variable(0))), range);
+  std::ranges::sort(changes);
+  return changes;
+}
+
 std::vector<double> switch_positions(const Formula &formula, unsigned variable, Interval range) {
   std::vector<double> positions;
-  const std::vector<Formula> only_variable(variable + 1, Formula::variable(0));
   for (const Switch &one : switching_functions(formula))
     if (one.function.variables() == std::vector{variable})
-      for (const double x : sign_changes(one.level_set().substitute(only_variable), range))
-        positions.push_back(x);
+      positions.append_range(sign_changes(one.level_set(), variable, range));
   std::ranges::sort(positions);
   const auto coincide = [](double a, double b) {
     return b - a <= 1e-14 * std::max(std::abs(a), std::abs(b));
