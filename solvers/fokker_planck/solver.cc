@@ -1,6 +1,7 @@
 #include "solvers/fokker_planck/solver.h"
 
 #include "solvers/analysis/switches.h"
+#include "solvers/fokker_planck/continuum.h"
 #include "solvers/fokker_planck/fields.h"
 #include "solvers/fokker_planck/refinement.h"
 #include "solvers/fokker_planck/soundness.h"
@@ -37,40 +38,6 @@ FittedMesh first_mesh(const Model &model, const Scout &scout, double least_width
   return {model.all_formulas(), scout.plan(first_degree(model, true), least_width)};
 }
 
-/// Rates that were not found well below the continuous spectrum are sought again, in a box so wide
-/// that any which it hides lie within the tolerance of the edge.
-void settle_continuum(const Model &model, const Scout &scout, Task task, Results &results,
-                      std::size_t n_found, Observer &observer) {
-  const double edge = task.continuum.edge;
-  if (edge > 0) {
-    FokkerPlanckProblem rest = model.problem;
-    rest.n_eigenvalues -= n_found;
-    const Model narrowed(rest);
-    task.continuum.is_approached = true;
-    task.wants_densities = false;
-    const double tolerance = std::max(model.problem.tolerance.value, least_tolerance);
-    const double width = 40 * std::sqrt(scout.typical_diffusion() / (tolerance * edge));
-    Budget budget(work_limit);
-    const Refined wide = refine_to_tolerance(
-        narrowed, task, first_mesh(model, scout, width, observer), budget, observer);
-    const auto first = results.estimates.end() - model.problem.n_eigenvalues;
-    for (std::size_t k = 0; wide.has_estimates && k < wide.solution->modes.size(); ++k) {
-      Estimate &estimate = first[n_found++];
-      estimate.value = wide.results.estimates[k].value;
-      estimate.error = wide.results.estimates[k].error;
-      estimate.allowed = wide.results.estimates[k].allowed;
-    }
-    for (Estimate &estimate : std::span(first + n_found, results.estimates.end()))
-      estimate.error = edge * (wide.has_estimates ? 0.5 * tolerance : 0.1);
-    if (!results.shortfall)
-      results.shortfall = wide.results.shortfall;
-  }
-  if (n_found < model.problem.n_eigenvalues)
-    observer.note(std::format(
-        "The spectrum is continuous from {:.9g}: eigenvalue_{}{} is that edge.", edge, n_found + 1,
-        n_found + 1 < model.problem.n_eigenvalues ? ", like the later ones," : ""));
-}
-
 /// Solves for some of the output times, on a box and a mesh of their own.
 Results solve_part(FokkerPlanckProblem problem, Checks &checks, Observer &observer,
                    const Rerun &rerun = {}) {
@@ -79,7 +46,7 @@ Results solve_part(FokkerPlanckProblem problem, Checks &checks, Observer &observ
   const Start start(model);
   const Scout scout(model, start);
   const unsigned n_eigenvalues = problem.n_eigenvalues;
-  const Task task{start, scout.watch_time, {n_eigenvalues > 0 ? continuum_edge(model) : infinity}};
+  const Task task{start, scout.watch_time, continuum_of(model, start)};
   timer.reset();
 
   Budget budget(work_limit);
@@ -101,7 +68,14 @@ Results solve_part(FokkerPlanckProblem problem, Checks &checks, Observer &observ
   observer.note(
       std::format("Mesh up to t = {:g}: {}.", problem.output_times.back(), refined.mesh_summary));
   if (solution.modes.size() < n_eigenvalues)
-    settle_continuum(model, scout, task, refined.results, solution.modes.size(), observer);
+    settle_continuum(
+        model, task, scout.typical_diffusion(), solution.modes.size(),
+        [&](const Model &narrowed, const Task &own, double width) {
+          Budget fresh(work_limit);
+          return refine_to_tolerance(narrowed, own, first_mesh(model, scout, width, observer),
+                                     fresh, observer);
+        },
+        refined.results, observer);
   budget = Budget(infinity);
   const Space &space = *solution.level->space;
   refined.results.resolution = {space.n_whole_nodes, space.whole_mesh().cells.size(),
