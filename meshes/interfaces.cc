@@ -1,10 +1,12 @@
 #include "meshes/interfaces.h"
 
 #include "meshes/grid.h"
+#include "meshes/outlines.h"
 #include "solvers/analysis/switches.h"
 
 #include <format>
 #include <random>
+#include <ranges>
 
 namespace rhoflow {
 namespace {
@@ -26,7 +28,7 @@ void add_factors(const Formula &function, std::vector<Formula> &factors) {
 
 class Finder {
 public:
-  Finder(const Triad &axes, const Box &box) : dim(box.size()) {
+  Finder(const Triad &axes, const Box &box) : dim(box.size()), axes(axes), box(box) {
     Grid grid{dim, axes, {}};
     for (unsigned d = 0; d < dim; ++d)
       grid.lines[d] = {box[d].lower, box[d].upper};
@@ -56,6 +58,38 @@ public:
       found.curves.push_back(level_set);
   }
 
+  /// Ramps and spikes get planes if they are flat or small, and else curves.
+  void add_layers(std::span<const Formula> formulas) {
+    Box at_start = box;
+    at_start.push_back({0, 0});
+    const std::vector<Formula> turned(std::from_range,
+                                      formulas | std::views::transform([&](const Formula &formula) {
+                                        return formula.substitute(combinations(axes.dual(), true));
+                                      }));
+    const Layers layers = find_layers(turned, at_start, node_spacing(at_start));
+    found.may_hide_layers |= !layers.is_complete;
+    std::vector<Formula> back = combinations(axes, false);
+    back.emplace_back(0);
+    for (const Layer &layer : layers.found) {
+      const Bands bands{layer.argument.substitute(back), layer.levels};
+      if (!ridge_normal(LevelSet(bands.function, dim), whole.vertices) && add_outlines(bands))
+        continue;
+      const std::size_t n_curves = found.curves.size();
+      for (const double level : bands.levels)
+        add_switch(bands.function - level);
+      found.may_hide_layers |= dim == 3 && found.curves.size() > n_curves;
+    }
+  }
+
+  /// No face follows a surface, so a small ball gets a box around it.
+  void outline_surfaces(std::size_t n_switches) {
+    const std::vector<Formula> surfaces(std::from_range,
+                                        std::span(found.curves).first(n_switches) |
+                                            std::views::transform(&LevelSet::formula));
+    for (const Bands &bands : bands_of(surfaces))
+      found.may_hide_layers |= !add_outlines(bands);
+  }
+
   /// Looks for a point at which a function that is never negative touches zero, as a quadratic.
   void add_tip(const Formula &function) {
     const LevelSet level_set(function, dim);
@@ -81,11 +115,34 @@ public:
 
 private:
   unsigned dim;
+  Triad axes;
+  Box box;
   double extent = 0;
   Polytopes whole;
   Polytopes regions;
   std::size_t n_cuts = 0;
   std::mt19937_64 generator{1};
+
+  /// The formulas vectors[d] · x, or those of the transpose.
+  std::vector<Formula> combinations(const Triad &vectors, bool is_transposed) const {
+    std::vector<Formula> sums(dim);
+    for (unsigned d = 0; d < dim; ++d)
+      for (unsigned e = 0; e < dim; ++e)
+        sums[d] = sums[d] + (is_transposed ? vectors[e][d] : vectors[d][e]) * Formula::variable(e);
+    return sums;
+  }
+
+  /// Returns false if some band is too thin for a box to help.
+  bool add_outlines(const Bands &bands) {
+    const auto outlines = outlines_of(
+        {bands.function.substitute(combinations(axes.dual(), true)), bands.levels}, box);
+    for (const Box &outline : outlines.value_or(std::vector<Box>()))
+      for (unsigned d = 0; d < dim; ++d)
+        for (const double position : {outline[d].lower, outline[d].upper})
+          if (box[d].lower < position && position < box[d].upper)
+            add_plane({axes[d], position});
+    return outlines.has_value();
+  }
 
   Vec inner_point(const std::vector<Vec> &corners) {
     Vec sum;
@@ -200,6 +257,10 @@ Interfaces find_interfaces(std::span<const Formula> formulas, const Triad &axes,
       seen[distinct.results[i]] = true;
       finder.add_switch(factors[i]);
     }
+  const std::size_t n_curved_switches = finder.found.curves.size();
+  finder.add_layers(formulas);
+  if (box.size() == 3)
+    finder.outline_surfaces(n_curved_switches);
   for (const auto &step : Tape(formulas).steps)
     if (is_root(step.formula) && is_fixed(step.formula.operands()[0]))
       finder.add_tip(step.formula.operands()[0]);

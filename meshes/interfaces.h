@@ -21,11 +21,13 @@ private:
   std::vector<Tape> derivatives;
 };
 
-/// Where formulas are not smooth.
+/// Where formulas are not smooth, or change too fast for nodes to see.
 struct Interfaces {
   std::vector<Plane> planes;
   std::vector<LevelSet> curves; ///< Inner ones first. In 3D they are surfaces.
   std::vector<Vec> tips;        ///< Of cones such as sqrt(x^2 + y^2).
+  /// Whether there may be a layer or a shell that no plane or curve follows, and nodes could miss.
+  bool may_hide_layers = false;
 };
 
 /// Whether a formula is a square root or a fractional power, which is not smooth at zero.

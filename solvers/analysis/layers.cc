@@ -212,6 +212,12 @@ std::vector<Formula> Layer::level_sets() const {
           levels | std::views::transform([&](double level) { return argument - level; })};
 }
 
+std::vector<double> node_spacing(const Box &box) {
+  constexpr double n_nodes = 32;
+  return {std::from_range,
+          box | std::views::transform([](Interval side) { return side.width() / n_nodes; })};
+}
+
 Layers find_layers(std::span<const Formula> formulas, const Box &box,
                    std::span<const double> spacing) {
   const Tape tape(formulas);

@@ -22,6 +22,9 @@ struct Layers {
   bool is_complete = true;
 };
 
+/// That of the coarsest rule that a solver lays over a box, of some thirty nodes a side.
+std::vector<double> node_spacing(const Box &box);
+
 /// The layers in the bounded `box` that nodes could miss, if they lie `spacing[i]` apart along
 /// variable i. A spacing of 0 stands for a variable along which nothing is sought.
 Layers find_layers(std::span<const Formula> formulas, const Box &box,

@@ -39,6 +39,21 @@ std::vector<unsigned> variables_of(const Tape &tape) {
 
 } // namespace
 
+Box cut_far_out(Box box, double length) {
+  const double far = 1e6 * length;
+  for (Interval &side : box)
+    side = {std::isinf(side.lower) ? std::min(side.upper, 0.0) - far : side.lower,
+            std::isinf(side.upper) ? std::max(side.lower, 0.0) + far : side.upper};
+  return box;
+}
+
+Box interior_of(Box box) {
+  constexpr double inset = 1e-9;
+  for (Interval &side : box)
+    side = {side.at(inset), side.at(1 - inset)};
+  return box;
+}
+
 Truth search(const Box &box, std::span<const unsigned> axes, std::size_t max_boxes,
              const std::function<Examination(const Box &)> &examine) {
   std::priority_queue<Part> open;

@@ -10,6 +10,12 @@ namespace rhoflow {
 /// caller must let the verdict know, through `Results::shortfall`.
 enum class Truth { no, yes, unknown };
 
+/// The box with its infinite sides a million lengths out. Halving soon gets back from there.
+Box cut_far_out(Box box, double length = 1);
+
+/// The box without its sides, on which a formula may be singular.
+Box interior_of(Box box);
+
 /// Whether one box holds what is sought. If that is unknown, the box is halved, urgent ones first.
 struct Examination {
   Truth holds;

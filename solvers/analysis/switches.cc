@@ -1,10 +1,8 @@
 #include "solvers/analysis/switches.h"
 
 #include "solvers/analysis/bounds.h"
-#include "solvers/formula/evaluator.h"
 
 #include <numbers>
-#include <random>
 
 namespace rhoflow {
 namespace {
@@ -34,26 +32,6 @@ std::optional<Switch> own_switch(const Formula &part) {
     return std::nullopt;
   }
 }
-
-/// The points start + s * direction.
-struct Line {
-  std::vector<double> start;
-  std::vector<double> direction;
-
-  std::vector<double> at(double s) const {
-    std::vector<double> point(start);
-    for (std::size_t i = 0; i < point.size(); ++i)
-      point[i] += s * direction[i];
-    return point;
-  }
-
-  Formula restrict(const Formula &formula) const {
-    std::vector<Formula> coordinates(start.size());
-    for (std::size_t i = 0; i < start.size(); ++i)
-      coordinates[i] = start[i] + Formula::variable(0) * direction[i];
-    return formula.substitute(coordinates);
-  }
-};
 
 /// Where a function of variable 0 changes sign, each to round-off. Interval bounds separate
 /// changes that are arbitrarily close, until a budget is spent.
@@ -147,32 +125,27 @@ std::vector<double> switch_positions(const Formula &formula, unsigned variable, 
   return positions;
 }
 
-std::optional<std::vector<double>> find_jump(const Formula &formula, const Box &box,
-                                             std::span<const unsigned> moving) {
-  std::vector<Switch> switches = switching_functions(formula);
-  std::erase_if(switches, [](const Switch &one) { return !one.may_jump; });
-  std::mt19937_64 generator(1);
-  std::uniform_real_distribution<double> uniform;
-  for (int trial = 0; trial < 24 && !switches.empty(); ++trial) {
-    Line line{std::vector<double>(box.size()), std::vector<double>(box.size())};
-    for (std::size_t i = 0; i < box.size(); ++i)
-      line.start[i] = box[i].at(uniform(generator));
-    for (const unsigned i : moving)
-      line.direction[i] = box[i].at(uniform(generator)) - line.start[i];
-
-    const Evaluator along(line.restrict(formula));
-    for (const Switch &one : switches)
-      for (const double s : sign_changes(line.restrict(one.level_set()), {0, 1})) {
-        // Across a kink the difference shrinks with the distance, across a jump it does not.
-        const std::vector<double> places{s - 1e-11, s + 1e-11, s - 1e-6, s + 1e-6};
-        const auto value = along(std::array{Argument(places)}, places.size());
-        const double near = std::abs(value[1] - value[0]);
-        if (near > 0.1 * std::abs(value[3] - value[2]) && near > 1e-9 * std::abs(value[0]) &&
-            near > 0.1 * std::abs(value[2] - value[0]))
-          return line.at(s);
-      }
+std::vector<Formula> terms_of(const Formula &formula) {
+  using enum Operation;
+  const Tape tape(formula);
+  std::vector<bool> is_summed(tape.steps.size());
+  is_summed[tape.results.front()] = true;
+  std::vector<Formula> terms;
+  for (std::size_t i = tape.steps.size(); i-- > 0;) {
+    const auto &[part, places] = tape.steps[i];
+    if (!is_summed[i] || part.is_constant())
+      continue;
+    const Operation operation = part.operation();
+    const auto operands = part.operands();
+    if (operation == add || operation == subtract || operation == negate ||
+        (operation == multiply && std::ranges::any_of(operands, &Formula::is_constant)) ||
+        (operation == divide && operands[1].is_constant()))
+      for (const unsigned place : std::span(places).first(operands.size()))
+        is_summed[place] = true;
+    else
+      terms.push_back(part);
   }
-  return std::nullopt;
+  return terms;
 }
 
 } // namespace rhoflow

@@ -25,9 +25,7 @@ std::vector<double> sign_changes(const Formula &function, unsigned variable, Int
 /// Where in `range` the formula has a switch that depends on `variable` alone, in increasing order.
 std::vector<double> switch_positions(const Formula &formula, unsigned variable, Interval range);
 
-/// A point of the bounded `box` at which the formula's value jumps, found along seeded random
-/// segments on which only the variables in `moving` change.
-std::optional<std::vector<double>> find_jump(const Formula &formula, const Box &box,
-                                             std::span<const unsigned> moving);
+/// The terms of a sum, whatever their signs and constant factors.
+std::vector<Formula> terms_of(const Formula &formula);
 
 } // namespace rhoflow

@@ -1,6 +1,8 @@
 #include "solvers/fokker_planck/flow_lines.h"
 
+#include "solvers/analysis/layers.h"
 #include "solvers/analysis/switches.h"
+#include "solvers/formula/gradient.h"
 #include "solvers/numerics/parallel.h"
 
 namespace rhoflow::conforming {
@@ -32,6 +34,12 @@ Formula with_ramps(const Formula &formula, unsigned dim, double width) {
       return a * b + (1 - a) * c;
     return part.with_operands(a, b, c);
   });
+}
+
+/// The end of the times at which pulses count.
+double last_change(const Model &model) {
+  return std::max(model.last_finite_time(),
+                  model.wants_limit() ? model.settling_time().value_or(0) : 0);
 }
 
 int zone(double event) {
@@ -74,8 +82,9 @@ public:
 
 private:
   static constexpr unsigned order = 5;
-  /// Stands in for infinity, in units of the time scale.
-  static constexpr double forever = 1e12;
+  /// A line that is not at rest after this many time scales is given up. Longer steps would
+  /// overflow the determinant of an implicit step.
+  static constexpr double forever = 1e90;
 
   /// A position, then the integral of the divergence.
   struct State {
@@ -99,14 +108,47 @@ private:
   std::vector<Runner> runners;
 
   double next_time(const Runner &runner) const {
-    return std::min(times[runner.line->positions.size()], forever * time_scale);
+    const double time = times[runner.line->positions.size()];
+    return std::isfinite(time) ? time : std::max(forever * time_scale, runner.time);
+  }
+
+  /// Whether the drift may have a zero within this share of the length scale, now and for ever. A
+  /// small speed would not show that, as the pull towards the zero may be as small.
+  bool is_near_rest(const Runner &runner, double share) const {
+    const Vec x = wrapped(runner.state.position);
+    const double radius = share * (tracer.length + norm(x));
+    Box box;
+    for (unsigned d = 0; d < dim; ++d)
+      box.push_back({x[d] - radius, x[d] + radius});
+    box.push_back({runner.time, runner.time});
+    const std::vector<Interval> ranges = step_bounds(tracer.rate_tape, box);
+    return std::ranges::all_of(std::span(tracer.rate_tape.results).first(dim),
+                               [&](unsigned step) { return ranges[step].contains(0); }) &&
+           (!tracer.model.depends_on_time ||
+            tracer.model.is_constant_during({runner.time, infinity}));
+  }
+
+  bool has_arrived(const Runner &runner) const {
+    constexpr double round_off = 1e-14;
+    if (std::isfinite(times[runner.line->positions.size()]))
+      return runner.time == next_time(runner);
+    if (is_near_rest(runner, round_off))
+      return true;
+    if (runner.time < next_time(runner))
+      return false;
+    runner.line->is_restless = !is_near_rest(runner, tracer.accuracy);
+    return true;
   }
 
   double next_stop(const Runner &runner) const {
-    double stop = next_time(runner);
-    for (const double time : tracer.pulse_times)
-      if (direction * (time - runner.time) > 0 && direction * (stop - time) > 0)
-        stop = time;
+    const double stop = next_time(runner);
+    const std::vector<double> &pulses = tracer.pulse_times;
+    if (const auto later = std::ranges::upper_bound(pulses, runner.time);
+        direction > 0 && later != pulses.end())
+      return std::min(stop, *later);
+    if (const auto now = std::ranges::lower_bound(pulses, runner.time);
+        direction < 0 && now != pulses.begin())
+      return std::max(stop, now[-1]);
     return stop;
   }
 
@@ -115,7 +157,7 @@ private:
     FlowLine &line = *runner.line;
     line.end_time = runner.time;
     line.log_expansion = runner.state.log_expansion;
-    while (!line.wall && line.positions.size() < times.size() && runner.time == next_time(runner)) {
+    while (!line.wall && line.positions.size() < times.size() && has_arrived(runner)) {
       line.positions.push_back(wrapped(runner.state.position));
       line.is_caught = line.is_caught || runner.is_in_layer;
     }
@@ -190,12 +232,47 @@ private:
     const std::size_t n_events = tracer.formulas.events.size();
     const Columns before = evaluate(tracer.events, n_events, starts, 0);
     const Columns after = evaluate(tracer.events, n_events, table[0], 1);
+    const std::size_t n_borders = tracer.formulas.borders.size();
+    const std::array sides{evaluate(tracer.borders, n_borders, starts, 0),
+                           evaluate(tracer.borders, n_borders, table[0], 1)};
     for (std::size_t i = 0; i < runners.size(); ++i)
-      conclude(i, table[0][i], table[1][i], before, after);
+      conclude(i, table[0][i], table[1][i], before, after, sides);
+  }
+
+  /// Whether a step may pass through a whole piece of the drift, which its stages could all miss.
+  bool may_leap(std::size_t i, const Vec &end, const std::array<Columns, 2> &sides) const {
+    const Runner &runner = runners[i];
+    const Vec start = wrapped(runner.state.position);
+    Box swept;
+    for (unsigned d = 0; d < dim; ++d) {
+      const auto [lower, upper] =
+          std::minmax({start[d], start[d] + end[d] - runner.state.position[d]});
+      swept.push_back({lower, upper});
+    }
+    const auto [first, last] = std::minmax({runner.time, runner.time + runner.step});
+    swept.push_back({first, last});
+    std::vector<Interval> ranges;
+    // Borders that coincide count as one, so only the first and the last crossing are compared.
+    Interval crossings = Interval::empty();
+    for (std::size_t k = 0; k < sides[0].size(); ++k) {
+      const double from = sides[0][k][i];
+      const double to = sides[1][k][i];
+      if (from * to < 0)
+        crossings.include(from / (from - to));
+      // A plane that both ends are on one side of is not crossed between them.
+      if (!(from * to > 0) || tracer.formulas.is_plane[k])
+        continue;
+      if (ranges.empty())
+        ranges = step_bounds(tracer.border_tape, swept);
+      const Interval range = ranges[tracer.border_tape.results[k]];
+      if (from > 0 ? range.lower < 0 : range.upper > 0)
+        return true;
+    }
+    return crossings.width() > 1e-12;
   }
 
   void conclude(std::size_t i, const State &best, const State &second, const Columns &before,
-                const Columns &after) {
+                const Columns &after, const std::array<Columns, 2> &sides) {
     Runner &runner = runners[i];
     const double allowed = tracer.accuracy * (tracer.length + norm(runner.state.position));
     const double error =
@@ -215,6 +292,11 @@ private:
           until_event < 1 ? std::clamp(0.97 * until_event, 0.02, 0.97) : (error < 100 ? 0.6 : 0.2);
       return;
     }
+    const bool is_within_layer = norm(best.position - runner.state.position) < 0.01 * layer;
+    if (!is_within_layer && !runner.is_in_layer && may_leap(i, best.position, sides)) {
+      runner.step *= 0.4;
+      return;
+    }
     const bool arrives = std::abs(runner.step) == std::abs(next_stop(runner) - runner.time);
     runner.time = arrives ? next_stop(runner) : runner.time + runner.step;
     runner.state = best;
@@ -231,7 +313,8 @@ private:
 FlowTracer::FlowTracer(const Model &model, double length, double accuracy, Budget &budget)
     : model(model), length(length), accuracy(accuracy), budget(budget),
       formulas(smoothed_formulas()), rates(formulas.rates), jacobian(formulas.jacobian),
-      events(formulas.events), pulse_times(model.pulse_times({0, model.last_finite_time()})) {}
+      events(formulas.events), borders(formulas.borders), border_tape(formulas.borders),
+      rate_tape(formulas.rates), pulse_times(model.pulse_times({0, last_change(model)})) {}
 
 /// The first events are the sides of the box.
 FlowTracer::Formulas FlowTracer::smoothed_formulas() const {
@@ -246,18 +329,33 @@ FlowTracer::Formulas FlowTracer::smoothed_formulas() const {
       made.events.push_back(is_open ? Formula(-2)
                                     : outward * (Formula::variable(d) - wall.position) / width);
     }
+  // A step may be of any length, so every ramp or bump counts as a layer.
+  Box reach = cut_far_out(model.domain, length);
+  reach.push_back({0, model.last_finite_time()});
+  std::vector<double> spacing = node_spacing(reach);
+  spacing.back() = 0;
   Formula divergence;
   for (unsigned i = 0; i < dim; ++i) {
     const Formula drift = problem.force[i] - problem.potential.derivative(i);
-    for (const Switch &one : switching_functions(drift))
+    for (const Switch &one : switching_functions(drift)) {
+      made.borders.push_back(one.level_set());
       if (one.may_jump || one.function.depends_on(dim))
         made.events.push_back(distance(one.level_set(), dim, width));
+    }
+    const Layers layers = find_layers({&drift, 1}, reach, spacing);
+    if (!layers.is_complete)
+      throw Stalled("the drift may have a thin layer that bounds could not rule out");
+    for (const Layer &layer : layers.found)
+      made.borders.append_range(layer.level_sets());
     const Formula &rate = made.rates.emplace_back(with_ramps(drift, dim, width));
     for (unsigned j = 0; j < dim; ++j)
       made.jacobian.push_back(rate.derivative(j));
     divergence = divergence + rate.derivative(i);
   }
   made.rates.push_back(divergence);
+  for (const Formula &border : made.borders)
+    made.is_plane.push_back(
+        std::ranges::all_of(gradient_of(border, dim + 1), &Formula::is_constant));
   return made;
 }
 

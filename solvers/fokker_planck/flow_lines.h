@@ -10,7 +10,8 @@ struct FlowLine {
   double log_expansion = 0;   ///< The integral of div b.
   std::optional<int> wall;    ///< The side of the box at which it ends.
   double end_time = 0;
-  bool is_caught = false; ///< Whether it was ever found resting or sliding on a jump of b.
+  bool is_restless = false; ///< Whether it was followed for ever, and did not come to rest.
+  bool is_caught = false;   ///< Whether it was ever found resting or sliding on a jump of b.
 };
 
 /// Follows many points at once. Each jump of b is spread over a layer so thin that it does not
@@ -30,6 +31,9 @@ private:
     std::vector<Formula> rates;    ///< b, then its divergence.
     std::vector<Formula> jacobian; ///< By rows.
     std::vector<Formula> events;   ///< Steps stop where one of these passes -1 or 1.
+    /// The level sets of all kinks, jumps and layers. A step crosses at most one, and only once.
+    std::vector<Formula> borders;
+    std::vector<bool> is_plane;
   };
 
   const Model &model;
@@ -40,6 +44,9 @@ private:
   Evaluator rates;
   Evaluator jacobian;
   Evaluator events;
+  Evaluator borders;
+  Tape border_tape;
+  Tape rate_tape;
   std::vector<double> pulse_times;
 
   Formulas smoothed_formulas() const;

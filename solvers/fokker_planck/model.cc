@@ -2,12 +2,13 @@
 
 #include "meshes/interfaces.h"
 #include "solvers/analysis/bounds.h"
+#include "solvers/analysis/identities.h"
+#include "solvers/analysis/pulses.h"
 #include "solvers/analysis/switches.h"
 #include "solvers/numerics/parallel.h"
 #include "solvers/problem/input_error.h"
 
 #include <format>
-#include <random>
 
 namespace rhoflow::conforming {
 namespace {
@@ -65,67 +66,24 @@ std::vector<Formula> parts_in_time_alone(std::span<const Formula> formulas, unsi
 
 /// Whether the potential has the same values on opposite periodic walls.
 bool potential_wraps(const Model &model) {
-  const Tape potential(model.problem.potential);
-  std::mt19937_64 generator(1);
-  for (unsigned axis = 0; axis < model.dim; ++axis)
-    for (int trial = 0; trial < 16 && model.periodic[axis]; ++trial) {
-      Point point;
-      for (const Interval &side : model.domain) {
-        const double u = std::uniform_real_distribution()(generator);
-        point.push_back(side.is_bounded() ? side.at(u)
-                                          : std::clamp(4 * u - 2, side.lower, side.upper));
-      }
-      point[axis] = model.domain[axis].at(1e-14);
-      const double lower = potential(point);
-      point[axis] = model.domain[axis].at(1 - 1e-14);
-      if (!(std::abs(potential(point) - lower) <=
-            1e-11 * (*model.problem.temperature + std::abs(lower))))
-        return false;
-    }
+  Box box = model.domain;
+  for (Interval &side : box)
+    if (!side.is_bounded())
+      side = {std::clamp(-2.0, side.lower, side.upper - 1),
+              std::clamp(2.0, side.lower + 1, side.upper)};
+  for (unsigned axis = 0; axis < model.dim; ++axis) {
+    const auto on_wall = [&](double fraction) {
+      std::vector<Formula> point;
+      for (unsigned d = 0; d < model.dim; ++d)
+        point.push_back(d == axis ? box[d].at(fraction) : Formula::variable(d));
+      return model.problem.potential.substitute(point);
+    };
+    if (model.periodic[axis] && differ(on_wall(1e-14), on_wall(1 - 1e-14), box, 1e-11,
+                                       1e-11 * *model.problem.temperature) != Truth::no)
+      return false;
+  }
   return true;
 }
-
-/// Halves spans of time while a formula's bounds say that it does more than its ends show.
-class PulseSearch {
-public:
-  PulseSearch(const Formula &part, unsigned time, Interval whole, std::vector<double> &stops)
-      : tape(part.substitute(std::vector(time + 1, Formula::variable(0)))), stops(stops) {
-    const double width = bounds(tape, std::array{whole}).width();
-    negligible = std::isfinite(width) ? 1e-9 * width : 0;
-    explore(whole);
-  }
-
-private:
-  Tape tape;
-  std::vector<double> &stops;
-  double negligible;
-  int n_splits_left = 3000;
-
-  /// Returns the range of the values seen.
-  Interval explore(Interval span) {
-    const double first = tape(std::array{span.lower});
-    const double middle = tape(std::array{span.centre()});
-    const double last = tape(std::array{span.upper});
-    Interval seen{std::min(first, last), std::max(first, last)};
-    const double shown = seen.width() + negligible;
-    // A pulse's tail does nearly all its changing close to one end.
-    const bool is_tail =
-        seen.width() > negligible &&
-        std::min(std::abs(middle - first), std::abs(middle - last)) < 0.01 * seen.width();
-    const bool may_hide = bounds(tape, std::array{span}).width() > 20 * shown;
-    if (!(is_tail || may_hide) || span.width() < 1e-9 * span.upper || n_splits_left == 0)
-      return seen;
-    --n_splits_left;
-    for (const Interval half : {Interval{span.lower, span.centre()}, {span.centre(), span.upper}}) {
-      const Interval inside = explore(half);
-      seen.include(inside.lower);
-      seen.include(inside.upper);
-    }
-    if (is_tail || seen.width() > 20 * shown)
-      stops.push_back(span.centre());
-    return seen;
-  }
-};
 
 } // namespace
 
@@ -178,13 +136,11 @@ Model::Model(const FokkerPlanckProblem &problem)
       diffusion(problem.diffusion, keys::diffusion),
       potential({problem.potential}, keys::potential),
       averages(average_formulas(problem), keys::averages) {
-  std::vector<Formula> in_time = dynamics();
   const Point at_start(dim + 1);
   for (unsigned axis = 0; axis < dim; ++axis) {
     const auto &[lower, upper] = problem.walls[axis];
     domain.push_back({lower.position(at_start), upper.position(at_start)});
     periodic[axis] = lower.kind == WallKind::periodic;
-    in_time.insert(in_time.end(), {lower.position, upper.position});
     for (const int is_upper : {0, 1})
       if ((is_upper == 1 ? upper : lower).kind == WallKind::absorbing) {
         exit_names.push_back(problem.variables[axis] + (is_upper == 1 ? "_upper" : "_lower"));
@@ -197,9 +153,11 @@ Model::Model(const FokkerPlanckProblem &problem)
       absorbing_walls.push_back(k);
     }
 
-  time_dependent_parts = parts_in_time_alone(in_time, dim);
+  time_dependent_parts = parts_in_time_alone(dynamics_and_walls(), dim);
   has_diffusion = !std::ranges::all_of(problem.diffusion, [](auto &d) { return d.equals(0); });
   depends_on_time = !time_dependent_parts.empty();
+  if (depends_on_time)
+    pulses = find_pulses(dynamics_and_walls(), domain, {0, horizon()});
   for (const Formula &entry : problem.diffusion)
     for (const Switch &one : switching_functions(entry))
       diffusion_may_jump |= one.may_jump && one.function.variables().front() < dim;
@@ -234,6 +192,13 @@ std::vector<Formula> Model::dynamics() const {
   return formulas;
 }
 
+std::vector<Formula> Model::dynamics_and_walls() const {
+  std::vector<Formula> formulas = dynamics();
+  for (const auto &[lower, upper] : problem.walls)
+    formulas.insert(formulas.end(), {lower.position, upper.position});
+  return formulas;
+}
+
 std::vector<Formula> Model::all_formulas() const {
   std::vector<Formula> formulas = dynamics();
   // On a line the mesh starts on the moving kinks, and goes along with them.
@@ -241,8 +206,14 @@ std::vector<Formula> Model::all_formulas() const {
     for (const Switch &one : switching_functions(formula))
       formulas.push_back(Formula::apply(Operation::abs, {one.level_set().substitute(std::array{
                                                             Formula::variable(0), Formula(0)})}));
-  if (const auto *start = std::get_if<Formula>(&problem.start))
-    formulas.push_back(*start);
+  // A narrow start soon spreads, so the mesh follows only where it is not smooth.
+  if (const auto *start = std::get_if<Formula>(&problem.start)) {
+    for (const Switch &one : switching_functions(*start))
+      formulas.push_back(Formula::apply(Operation::abs, {one.level_set()}));
+    for (const auto &step : Tape(*start).steps)
+      if (is_root(step.formula))
+        formulas.push_back(step.formula);
+  }
   formulas.append_range(average_formulas(problem));
   return formulas;
 }
@@ -265,11 +236,12 @@ std::vector<double> Model::switch_times(Interval range) const {
 }
 
 std::vector<double> Model::pulse_times(Interval range) const {
-  std::vector<double> times;
-  for (const Formula &part : time_dependent_parts)
-    if (switching_functions(part).empty())
-      const PulseSearch search(part, dim, range, times);
-  return times;
+  if (!depends_on_time)
+    return {};
+  if (range.upper > horizon())
+    return find_pulses(dynamics_and_walls(), domain, range);
+  return {std::ranges::upper_bound(pulses, range.lower),
+          std::ranges::upper_bound(pulses, range.upper)};
 }
 
 bool Model::is_constant_during(Interval range) const {

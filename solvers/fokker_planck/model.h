@@ -38,7 +38,8 @@ struct Model {
 
   /// The potential, the force and the diffusion.
   std::vector<Formula> dynamics() const;
-  /// Those, the start and the averages: all that the mesh must fit.
+  std::vector<Formula> dynamics_and_walls() const;
+  /// The dynamics, the start and the averages: all that the mesh must fit.
   std::vector<Formula> all_formulas() const;
   /// The times in `range` at which the dynamics switch.
   std::vector<double> switch_times(Interval range) const;
@@ -53,6 +54,8 @@ struct Model {
   /// The first output time after 0.
   double first_time() const;
   double last_finite_time() const;
+  /// The end of the times that matter: a period, or else the last finite output time.
+  double horizon() const { return problem.period.value_or(last_finite_time()); }
   /// The number of the exit that a wall leads to, if it absorbs.
   std::optional<unsigned> exit_of(int wall) const;
 
@@ -80,6 +83,7 @@ struct Model {
 
 private:
   std::vector<Formula> time_dependent_parts;
+  std::vector<double> pulses; ///< Up to the horizon.
   void require_well_posed_limit() const;
 };
 

@@ -9,8 +9,6 @@
 #include "solvers/problem/input_error.h"
 
 #include <format>
-#include <numbers>
-#include <numeric>
 
 namespace rhoflow {
 namespace {
@@ -180,40 +178,6 @@ Results solve_conforming(const Model &model, Observer &observer, const Rerun &re
   return results;
 }
 
-void require_continuous_potential(const Model &model, Box box) {
-  std::vector<unsigned> moving(model.dim);
-  std::ranges::iota(moving, 0);
-  box.push_back({0, model.problem.period.value_or(model.last_finite_time())});
-  if (const auto jump = find_jump(model.problem.potential, box, moving))
-    throw InputError(
-        keys::potential,
-        std::format("the potential jumps at ({:n:.6g}); it may have kinks, but must be "
-                    "continuous in space, so replace the jump by a steep ramp",
-                    std::span(*jump).first(model.dim)));
-}
-
-void require_stated_period(const Model &model, const Box &box) {
-  const auto period = model.problem.period;
-  std::vector<Formula> formulas = model.dynamics();
-  formulas.insert(formulas.end(),
-                  {model.problem.walls[0].lower.position, model.problem.walls[0].upper.position});
-  for (int trial = 1; trial <= 40 && period; ++trial)
-    for (const Formula &formula : formulas) {
-      Point point;
-      for (unsigned d = 0; d < model.dim; ++d)
-        point.push_back(box[d].at(std::fmod(trial * std::sqrt(2.0 + 3 * d), 1)));
-      point.push_back(*period * std::fmod(trial * std::numbers::phi, 1));
-      const double before = formula(point);
-      point.back() += *period / 3.3;
-      const double scale = std::abs(before) + std::abs(formula(point));
-      point.back() += *period * (trial % 3 + 1 - 1 / 3.3);
-      if (std::abs(formula(point) - before) >
-          std::max(1e-10, 10 * model.problem.tolerance.value) * scale)
-        throw InputError(keys::period,
-                         std::format("the dynamics do not repeat after {:.12g}", *period));
-    }
-}
-
 } // namespace
 
 Results solve_fokker_planck(const FokkerPlanckProblem &problem, Observer &observer,
@@ -241,14 +205,24 @@ FokkerPlanckSurvey survey_fokker_planck(const FokkerPlanckProblem &problem) {
   survey.box = problem.mesh ? model.domain : Scout(model, start).working_box({}, 0, true);
   // Without diffusion the paths may keep to a small part of the box.
   if (model.has_diffusion)
-    require_sound_formulas(model, survey.box, times, imported);
-  require_continuous_potential(model, survey.box);
-  require_stated_period(model, survey.box);
+    for (const Key *key : require_sound_formulas(model, survey.box, times, imported))
+      survey.unproven.push_back(std::format("{} is finite everywhere", key->path));
+  if (!require_continuous_potential(model, survey.box))
+    survey.doubt = "the potential may have a jump that bounds could not rule out";
+  if (!require_stated_period(model, survey.box))
+    survey.doubt = "bounds could not show that the dynamics repeat after the period";
   survey.interfaces = blaming_geometry(
       problem, [&] { return find_interfaces(model.all_formulas(), {}, survey.box); });
+  // Without diffusion there is no mesh for a layer to hide in.
+  if (model.has_diffusion &&
+      (survey.interfaces.may_hide_layers || may_hide_moving_layers(model, survey.box)))
+    survey.doubt = "a formula has a thin layer that the mesh cannot follow, because it moves or is "
+                   "curved in three dimensions, so the errors may be far larger than shown";
   survey.moving_interfaces = moving_interfaces(model);
-  survey.switch_times = model.switch_times({0, problem.period.value_or(model.last_finite_time())});
-  if (survey.switch_times.size() > max_switch_times)
+  survey.switch_times = model.switch_times({0, model.horizon()});
+  // A pulse takes about four times.
+  if (survey.switch_times.size() + model.pulse_times({0, model.horizon()}).size() / 4 >
+      max_switch_times)
     throw InputError(keys::output_times,
                      std::format("the dynamics switch more than {} times; stop earlier or, if they "
                                  "repeat, set Dynamics/Period",

@@ -24,6 +24,10 @@ struct FokkerPlanckSurvey {
   Interfaces interfaces;
   std::vector<Formula> moving_interfaces;
   std::vector<double> switch_times; ///< Up to the last output time, or within one period.
+  /// Why the error bars may not hold: bounds have left a question open on which they rest.
+  std::optional<std::string> doubt;
+  /// Other claims that bounds have left open. A solve stops where it finds one of them false.
+  std::vector<std::string> unproven;
 };
 
 /// Throws an `InputError` for each fault that shows without solving.

@@ -2,11 +2,15 @@
 
 #include "meshes/grid.h"
 #include "solvers/analysis/flaws.h"
+#include "solvers/analysis/identities.h"
+#include "solvers/analysis/jumps.h"
+#include "solvers/analysis/layers.h"
 #include "solvers/analysis/switches.h"
 #include "solvers/fokker_planck/coefficients.h"
 #include "solvers/problem/input_error.h"
 
 #include <format>
+#include <ranges>
 
 namespace rhoflow::conforming {
 namespace {
@@ -53,7 +57,7 @@ std::vector<std::string> names_with_time(const Model &model) {
 } // namespace
 
 Interval require_sound_walls(const Model &model) {
-  Interval times{0, model.problem.period.value_or(model.last_finite_time())};
+  Interval times{0, model.horizon()};
   const AxisWalls &walls = model.problem.walls[0];
   const Formula width = walls.upper.position - walls.lower.position;
   if (width.is_constant())
@@ -73,8 +77,8 @@ Interval require_sound_walls(const Model &model) {
   return times;
 }
 
-void require_sound_formulas(const Model &model, const Box &box, Interval times,
-                            const std::optional<Mesh> &imported) {
+std::vector<const Key *> require_sound_formulas(const Model &model, const Box &box, Interval times,
+                                                const std::optional<Mesh> &imported) {
   const FokkerPlanckProblem &problem = model.problem;
   const auto is_inside = [&](const Flaw &flaw) {
     const AxisWalls &walls = problem.walls[0];
@@ -85,25 +89,104 @@ void require_sound_formulas(const Model &model, const Box &box, Interval times,
   };
   Box with_time = box;
   with_time.push_back(times);
+  std::vector<const Key *> unsettled;
   const auto require = [&](const Key &key, const std::vector<Formula> &formulas) {
+    // Paths go round a point that repels them, such as the centre of 1/r^2.
+    const auto matters = [&](const Flaw &flaw) {
+      const bool is_avoided = &key == &keys::force || (&key == &keys::potential && flaw.value > 0);
+      return !(flaw.is_isolated && is_avoided) && is_inside(flaw);
+    };
+    bool is_settled = true;
     for (const Formula &formula : formulas)
-      blaming(key, [&] { require_no_flaw(formula, with_time, names_with_time(model), is_inside); });
+      is_settled &= blaming(key, [&] {
+        return require_no_flaw(formula, with_time, names_with_time(model), matters);
+      });
+    if (!is_settled)
+      unsettled.push_back(&key);
   };
   require(keys::potential, {problem.potential});
   require(keys::force, problem.force);
   require(keys::diffusion, problem.diffusion);
   require(keys::averages, formulas_of(problem.observables.averages));
   if (!imported && problem.temperature.value_or(-1) >= 0)
-    return;
+    return unsettled;
   const Space space(imported ? *imported : uniform_mesh(box), 2);
   require_sound_diffusion(model, space, times);
   if (!imported)
-    return;
-  // Segments across the box may miss the mesh's own extremes.
+    return unsettled;
+  // A search of the box may miss the mesh's own extremes.
   for (const Sampler *sampler : {&model.potential, &model.force, &model.averages})
     (*sampler)(space.points, 0);
   if (const auto *start = std::get_if<Formula>(&problem.start))
     require_sound_start(model, *start, space);
+  return unsettled;
+}
+
+bool require_continuous_potential(const Model &model, Box box) {
+  const std::vector<unsigned> moving(std::from_range, std::views::iota(0U, model.dim));
+  box.push_back({0, model.horizon()});
+  const Jump jump = find_jump(model.problem.potential, box, moving);
+  if (jump.exists == Truth::yes)
+    throw InputError(
+        keys::potential,
+        std::format("the potential jumps at ({:n:.6g}); it may have kinks, but must be "
+                    "continuous in space, so replace the jump by a steep ramp",
+                    std::span(jump.point).first(model.dim)));
+  return jump.exists == Truth::no;
+}
+
+bool require_stated_period(const Model &model, Box box) {
+  const std::optional<double> period = model.problem.period;
+  if (!period)
+    return true;
+  std::vector<Formula> later;
+  for (unsigned d = 0; d <= model.dim; ++d)
+    later.push_back(Formula::variable(d) + (d == model.dim ? *period : 0));
+  // The solver follows the first cycle only. Later ones are compared with it, a few at a time.
+  constexpr double n_cycles = 3;
+  const double share = std::max(1e-10, 10 * model.problem.tolerance.value);
+  box.emplace_back();
+  bool is_known = true;
+  for (const Formula &formula : model.dynamics_and_walls())
+    for (const double end :
+         {n_cycles * *period, std::min(model.last_finite_time(), 1000 * *period) - *period}) {
+      if (!formula.depends_on(model.dim) || end < n_cycles * *period)
+        continue;
+      box.back() = {0, end};
+      const Truth differs = differ(formula, formula.substitute(later), box, share);
+      if (differs == Truth::yes)
+        throw InputError(keys::period,
+                         std::format("the dynamics do not repeat after {:.12g}", *period));
+      is_known &= differs == Truth::no;
+    }
+  return is_known;
+}
+
+bool may_hide_moving_layers(const Model &model, Box box) {
+  if (!model.depends_on_time || model.horizon() == 0)
+    return false;
+  // What moves passes many nodes, so it is seen even if it is well below their spacing.
+  constexpr double thinnest_seen = 0.125;
+  std::vector<double> spacing = node_spacing(box);
+  for (double &step : spacing)
+    step *= thinnest_seen;
+  box.push_back({0, model.horizon()});
+  spacing.push_back(0);
+  const Layers layers = find_layers(model.dynamics(), box, spacing);
+  return !layers.is_complete || std::ranges::any_of(layers.found, [&](const Layer &layer) {
+    if (!layer.argument.depends_on(model.dim))
+      return false;
+    // The mesh fits it as it is at the start, which will do if it stays there.
+    std::vector<Formula> at_start;
+    for (unsigned d = 0; d < model.dim; ++d)
+      at_start.push_back(Formula::variable(d));
+    at_start.emplace_back(0);
+    const auto first = hull_where(Tape(layer.argument.substitute(at_start)), box,
+                                  {layer.levels.front(), layer.levels.back()});
+    return !first || std::ranges::any_of(std::views::iota(0U, model.dim), [&](unsigned d) {
+      return layer.hull[d].width() > 4 * (*first)[d].width();
+    });
+  });
 }
 
 } // namespace rhoflow::conforming

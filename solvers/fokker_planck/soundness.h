@@ -10,8 +10,17 @@ namespace rhoflow::conforming {
 Interval require_sound_walls(const Model &model);
 
 /// Throws an `InputError` if, within `box` or the imported mesh, some formula is undefined or has a
-/// pole, or the diffusion is not positive semi-definite.
-void require_sound_formulas(const Model &model, const Box &box, Interval times,
-                            const std::optional<Mesh> &imported);
+/// pole, or the diffusion is not positive semi-definite. Returns the keys for which that is
+/// unknown.
+std::vector<const Key *> require_sound_formulas(const Model &model, const Box &box, Interval times,
+                                                const std::optional<Mesh> &imported);
+
+// These throw an `InputError` if the answer is no, and return whether it is known to be yes.
+
+bool require_continuous_potential(const Model &model, Box box);
+bool require_stated_period(const Model &model, Box box);
+
+/// Whether the dynamics may have a layer in `box` that is far too thin for nodes, and moves.
+bool may_hide_moving_layers(const Model &model, Box box);
 
 } // namespace rhoflow::conforming

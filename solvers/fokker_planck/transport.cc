@@ -3,6 +3,7 @@
 #include "meshes/fitted_mesh.h"
 #include "solvers/analysis/bounds.h"
 #include "solvers/analysis/switches.h"
+#include "solvers/fokker_planck/blind_spots.h"
 #include "solvers/fokker_planck/course.h"
 #include "solvers/fokker_planck/flow_lines.h"
 #include "solvers/fokker_planck/load.h"
@@ -118,6 +119,8 @@ private:
     double time;
     std::function<double(const FlowLine &)> of;
     double scale = 1; ///< Its size on the start.
+    std::size_t time_index = 0;
+    std::optional<BlindSpots> blind_spots = {};
   };
 
   const Model &model;
@@ -154,7 +157,10 @@ private:
            point[dim] = std::min(time, line.end_time);
            return tape(point);
          },
-         size_near_start(formula)});
+         size_near_start(formula), index});
+    // Beside diffusion, only the start is integrated, on a mesh that fits every formula.
+    if (!model.has_diffusion)
+      quantities.back().blind_spots.emplace(formula, model.dim, std::isfinite(time) ? time : 1e300);
   }
 
   double size_near_start(const Formula &formula) const {
@@ -173,8 +179,10 @@ private:
         plan.demands.push_back(
             {{hull.lower, hull.upper}, {std::array{16.0, 6.0, 3.0}[model.dim - 1]}});
       }
-      mesh = FittedMesh(model.has_diffusion ? model.all_formulas() : std::vector{*formula}, plan)
-                 .mesh();
+      std::vector<Formula> formulas{*formula};
+      if (model.has_diffusion)
+        formulas.append_range(model.all_formulas());
+      mesh = FittedMesh(formulas, plan).mesh();
     }
     std::vector<Parcel> first(mesh ? mesh->cells.size() : 1);
     for (std::size_t c = 0; c < first.size(); ++c)
@@ -219,6 +227,8 @@ private:
         throw InputError(keys::absorbing,
                          "the flow runs into a reflecting wall, and there is no diffusion to turn "
                          "it back; make the wall absorbing or periodic, or remove it");
+      if (parcel.lines[i].is_restless && model.is_closed() && densities[i] > 0)
+        throw Stalled("some paths of the flow never come to rest");
     }
     for (const Quantity &quantity : quantities) {
       std::vector<double> integrand(densities.size());
@@ -231,7 +241,19 @@ private:
         size += parcel.masses[i] * std::abs(value);
       }
       parcel.errors.push_back(mesh ? quadrature_errors(rule, integrand, model.dim) : Vec());
+      if (mesh && quantity.blind_spots)
+        parcel.errors.back() += unseen_part(parcel, quantity);
     }
+  }
+
+  Vec unseen_part(const Parcel &parcel, const Quantity &quantity) const {
+    std::vector<std::optional<Vec>> images;
+    for (const FlowLine &line : parcel.lines)
+      images.push_back(quantity.time_index < line.positions.size()
+                           ? std::optional(line.positions[quantity.time_index])
+                           : std::nullopt);
+    return std::ranges::fold_left(parcel.masses, 0.0, std::plus()) *
+           quantity.blind_spots->between(images, rule.size());
   }
 
   double start_mass() const {

@@ -1,6 +1,7 @@
 #include "solvers/liouville/model.h"
 
 #include "solvers/analysis/flaws.h"
+#include "solvers/analysis/jumps.h"
 #include "solvers/analysis/switches.h"
 #include "solvers/numerics/parallel.h"
 #include "solvers/problem/input_error.h"
@@ -45,10 +46,10 @@ void require_continuous_unit(const MeanFieldModel &model, const Matrix &y, const
   std::vector<unsigned> moving(box.size());
   std::ranges::iota(moving, 0);
   box.append_range(model.input_box);
-  if (const auto jump = find_jump(problem.unit, box, moving))
+  if (const Jump jump = find_jump(problem.unit, box, moving); jump.exists == Truth::yes)
     throw InputError(keys::unit, std::format("the unit jumps at ({:n:.6g}), so gradient descent is "
                                              "not defined; kinks are fine",
-                                             *jump));
+                                             jump.point));
 
   for (unsigned axis = 0; axis < moving.size(); ++axis)
     if (problem.is_periodic(axis)) {

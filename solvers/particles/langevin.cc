@@ -1,5 +1,6 @@
 #include "solvers/particles/langevin.h"
 
+#include "solvers/analysis/pulses.h"
 #include "solvers/analysis/switches.h"
 
 namespace rhoflow {
@@ -87,7 +88,8 @@ bool Langevin::depends_on_time() const {
 }
 
 std::vector<double> Langevin::switch_times(Interval range) const {
-  std::vector<double> times;
+  std::vector<double> times =
+      find_pulses(coefficients_and_walls(*this), region->bounding_box(range.lower), range);
   for (const Formula &formula : coefficients_and_walls(*this))
     for (const double time : switch_positions(formula, dimension(), range))
       times.push_back(time);

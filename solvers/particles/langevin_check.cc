@@ -1,5 +1,6 @@
 #include "solvers/particles/langevin_check.h"
 
+#include "solvers/analysis/layers.h"
 #include "solvers/particles/batch_means.h"
 #include "solvers/particles/gibbs_law.h"
 #include "solvers/particles/path_run.h"
@@ -86,9 +87,44 @@ private:
     return kept;
   }
 
+  /// Whether the drift has a spike that steps leap over, as at a steep ramp in the potential. Both
+  /// levels would miss it alike, so their difference would not show the bias.
+  bool leaps_over_layers(const PathRun &run) const {
+    // The paths stay within a few spreads of their start, and a step is a small part of one.
+    constexpr double reach = 8;
+    constexpr double stride = 0.03;
+    const Columns starts = starting_points({}, Pilot::n_paths);
+    Box box = langevin.region->bounding_box(0);
+    std::vector<double> spacing;
+    for (unsigned axis = 0; axis < langevin.dimension(); ++axis) {
+      double spread = 0;
+      for (const Leg &leg : run.legs)
+        spread = std::max(spread, leg.stage.spread[axis]);
+      const auto [least, greatest] = std::ranges::minmax(starts[axis]);
+      box[axis] = {std::max(box[axis].lower, least - reach * spread),
+                   std::min(box[axis].upper, greatest + reach * spread)};
+      spacing.push_back(stride * spread);
+    }
+    box.push_back({0, run.legs.back().stage.span.upper});
+    spacing.push_back(0);
+    for (unsigned axis = 0; axis < langevin.dimension(); ++axis) {
+      const Tape drift(langevin.drift[axis]);
+      const Tape diffusion(problem.diffusion[axis * (langevin.dimension() + 1)]);
+      for (const Layer &layer : find_layers({&langevin.drift[axis], 1}, box, spacing).found)
+        if (bounds(drift, layer.hull).width() * spacing[axis] > bounds(diffusion, layer.hull).upper)
+          return true;
+    }
+    return false;
+  }
+
   /// Chooses the step and the number of paths so that bias and noise come out alike, and runs.
   /// `work` counts the pilot's steps for one path.
   void follow(PathRun run, double work, double allowance) {
+    if (work > 0 && leaps_over_layers(run))
+      return observer.note(
+          std::format("The particles skip the times up to t = {:g}: the drift has a layer that is "
+                      "thinner than their steps.",
+                      *run.legs.back().output_time));
     constexpr double cost_of_start = 400;
     double measuring = cost_of_start;
     for (const Leg &leg : run.legs)

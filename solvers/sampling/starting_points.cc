@@ -1,6 +1,7 @@
 #include "solvers/sampling/starting_points.h"
 
 #include "solvers/analysis/flaws.h"
+#include "solvers/analysis/jumps.h"
 #include "solvers/analysis/switches.h"
 #include "solvers/problem/input_error.h"
 
@@ -144,11 +145,12 @@ void require_no_jump(const TypedPotential &target, const Point &start, double sp
   std::vector<unsigned> all(target.dimension());
   std::ranges::iota(all, 0);
   for (const double reach : {0.25 * spread, 7.5 * spread}) {
-    if (const auto jump = find_jump(target.potential, box_near(target, start, reach), all))
+    if (const Jump jump = find_jump(target.potential, box_near(target, start, reach), all);
+        jump.exists == Truth::yes)
       throw InputError(keys::potential,
                        std::format("the potential jumps at ({:n:.4g}), which ula cannot feel; use "
                                    "mala or metropolis",
-                                   *jump));
+                                   jump.point));
   }
 }
 

@@ -21,7 +21,12 @@ public:
   Scene scene() const override {
     return {problem.variables, problem.output_times, conforming::Model(problem).dynamics()};
   }
-  Results solve(Observer &observer) const override { return solve_by_scheme(problem, observer); }
+  Results solve(Observer &observer) const override {
+    Results results = solve_by_scheme(problem, observer);
+    if (!results.shortfall)
+      results.shortfall = survey.doubt;
+    return results;
+  }
   Results cross_check(Observer &observer) const override {
     return langevin_check(problem, observer);
   }

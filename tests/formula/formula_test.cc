@@ -1,5 +1,6 @@
 #include "solvers/analysis/bounds.h"
 #include "solvers/analysis/density_cover.h"
+#include "solvers/analysis/jumps.h"
 #include "solvers/analysis/switches.h"
 #include "solvers/formula/evaluator.h"
 #include "solvers/formula/parser.h"
@@ -148,10 +149,10 @@ TEST(Switches, NestedOnesAreFoundOnce) {
 TEST(Switches, JumpsAreToldFromKinks) {
   const Box box{{-1, 1}, {-1, 1}};
   const std::array moving{0U};
-  EXPECT_TRUE(find_jump(parse("sign(x + y)"), box, moving));
-  EXPECT_TRUE(find_jump(parse("if(x > 0.2, x, 0)"), box, moving));
-  EXPECT_FALSE(find_jump(parse("if(x + y > 0, x + y, 0.1*(x + y))"), box, moving));
-  EXPECT_FALSE(find_jump(parse("x*(y > 0)"), box, moving));
+  EXPECT_EQ(find_jump(parse("sign(x + y)"), box, moving).exists, Truth::yes);
+  EXPECT_EQ(find_jump(parse("if(x > 0.2, x, 0)"), box, moving).exists, Truth::yes);
+  EXPECT_EQ(find_jump(parse("if(x + y > 0, x + y, 0.1*(x + y))"), box, moving).exists, Truth::no);
+  EXPECT_EQ(find_jump(parse("x*(y > 0)"), box, moving).exists, Truth::no);
 }
 
 TEST(DensityCover, FindsGaussiansOfAnyWidthAnywhere) {
