@@ -137,15 +137,17 @@ Vector deposit_on_line(const SplineGrid &grid, const PointsView &y, const Vector
     }
   });
   Vector total = Vector::Zero(grid.size());
-  for (Index cell = 0; cell < n_cells; ++cell) {
-    Four moments{};
-    for (Index k = 0; k < n_copies; ++k)
-      moments += simd::load<4>(cell_sums + 4 * (n_copies * cell + k));
-    Four terms{};
-    for (int power = 0; power < 4; ++power)
-      terms += moments[power] * basis_terms[power];
-    add_to(&total[cell], terms);
-  }
+  simd::dispatch([&](auto) {
+    for (Index cell = 0; cell < n_cells; ++cell) {
+      Four moments{};
+      for (Index k = 0; k < n_copies; ++k)
+        moments += simd::load<4>(cell_sums + 4 * (n_copies * cell + k));
+      Four terms{};
+      for (int power = 0; power < 4; ++power)
+        terms += moments[power] * basis_terms[power];
+      add_to(&total[cell], terms);
+    }
+  });
   return total;
 }
 
