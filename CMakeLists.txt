@@ -49,11 +49,17 @@ function(compile_by_folder target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${RHOFLOW_UNITY} UNITY_BUILD_MODE GROUP)
 endfunction()
 
-# Debian's libstdc++ is older than the compiler's, so a copy of that goes wherever rhoflow goes.
-execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libstdc++.so.6
-                OUTPUT_VARIABLE cxx_runtime OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+# Debian's C++ runtime is older than the compiler's, so a copy of that goes wherever rhoflow goes.
 set(runtime_folder ${PROJECT_BINARY_DIR}/modules/runtime)
-configure_file(${cxx_runtime} ${runtime_folder}/libstdc++.so.6 COPYONLY)
+file(MAKE_DIRECTORY ${runtime_folder})
+foreach(name libstdc++.so.6 libgcc_s.so.1)
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=${name}
+                  OUTPUT_VARIABLE original OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  if(${original} IS_NEWER_THAN ${runtime_folder}/${name})
+    execute_process(COMMAND ${CMAKE_STRIP} --strip-debug -o ${runtime_folder}/${name} ${original}
+                    COMMAND_ERROR_IS_FATAL ANY)
+  endif()
+endforeach()
 set(CMAKE_BUILD_RPATH ${PROJECT_BINARY_DIR}/modules ${runtime_folder})
 
 add_subdirectory(solvers/modules)

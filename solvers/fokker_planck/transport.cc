@@ -248,6 +248,7 @@ private:
 
   Vec unseen_part(const Parcel &parcel, const Quantity &quantity) const {
     std::vector<std::optional<Vec>> images;
+    images.reserve(parcel.lines.size());
     for (const FlowLine &line : parcel.lines)
       images.push_back(quantity.time_index < line.positions.size()
                            ? std::optional(line.positions[quantity.time_index])
