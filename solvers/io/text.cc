@@ -48,15 +48,6 @@ std::string read_text_file(const std::filesystem::path &path) {
   return text;
 }
 
-void write_text_file(const std::filesystem::path &path, std::string_view text) {
-  std::ofstream file(path, std::ios::binary);
-  file << text;
-  file.close();
-  if (!file)
-    throw std::runtime_error(
-        std::format("cannot write {}: {}", path.string(), std::strerror(errno)));
-}
-
 std::vector<std::string_view> split_lines(std::string_view text) {
   std::vector<std::string_view> lines;
   while (!text.empty()) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "solvers/io/file_writing.h"
+
 #include <filesystem>
 #include <iosfwd>
 #include <string>
@@ -15,8 +17,6 @@ std::ifstream open_input(const std::filesystem::path &path);
 std::string_view without_byte_order_mark(std::string_view text);
 /// The file's text, without a byte-order mark. Throws an `InputError` that names the file.
 std::string read_text_file(const std::filesystem::path &path);
-/// Throws a `std::runtime_error` that names the file, also when the disk is full.
-void write_text_file(const std::filesystem::path &path, std::string_view text);
 
 /// Lines that end in LF, CR LF or CR.
 std::vector<std::string_view> split_lines(std::string_view text);

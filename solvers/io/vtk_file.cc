@@ -1,5 +1,7 @@
 #include "solvers/io/vtk_file.h"
 
+#include "solvers/io/file_writing.h"
+
 #include <vtkBase64OutputStream.h>
 #include <vtkBase64Utilities.h>
 #include <vtkImageData.h>
@@ -8,8 +10,6 @@
 #include <vtkXMLImageDataWriter.h>
 #include <vtkXMLUnstructuredGridWriter.h>
 
-#include <cstring>
-#include <format>
 #include <fstream>
 #include <vector>
 
@@ -89,8 +89,7 @@ void write_vtk_file(vtkDataSet &data, const std::filesystem::path &path) {
           : vtkNew<StreamWriter<vtkXMLUnstructuredGridWriter>>()->write(data, stream);
   file.close();
   if (!file || !is_written)
-    throw std::runtime_error(std::format("cannot write {}: {}", path.string(),
-                                         std::strerror(sink.error != 0 ? sink.error : errno)));
+    throw write_error(path, sink.error != 0 ? sink.error : errno);
 }
 
 } // namespace rhoflow
