@@ -53,7 +53,7 @@ Matrix own_noise(const LinearizedRun &run, const Vector &density, const Matrix &
 /// Takes the block back to step `first`, and gathers the leg's integrals, at the `n_left` steps
 /// from there on that are still to be done.
 void walk_back(LinearizedRun &run, std::size_t first, std::size_t last, std::size_t &n_left,
-               bool keeps_responses, Matrix &block, Leg &leg,
+               bool keeps_responses, Matrix &block, BackwardLeg &leg,
                const std::function<void(double)> &after_step) {
   const MeanFieldProblem &problem = run.survey.model.problem;
   const auto times = std::span(run.trajectory.history.times).subspan(first, last - first + 1);
@@ -158,10 +158,10 @@ Pullback solve_backward(LinearizedRun &run, const Observed &observed, std::span<
                                              std::pow(0.7, run.level) *
                                              std::sqrt(observed.size() * times.size() / 4.0));
   const Matrix functions = observed.on(run.space);
-  Pullback pullback{std::vector<Leg>(times.size()), Matrix(run.space.size(), 0)};
+  Pullback pullback{std::vector<BackwardLeg>(times.size()), Matrix(run.space.size(), 0)};
   Matrix &block = pullback.at_start;
   const Team &team = *run.space.team;
-  const auto begin_leg = [&](double time) -> Leg {
+  const auto begin_leg = [&](double time) -> BackwardLeg {
     // Only the test functions near the mass matter from here on back.
     const Vector presence = run.replay.at_step(run.step_of(time)).density.cwiseAbs();
     const Vector weights =

@@ -40,7 +40,7 @@ struct LinearizedRun {
 
 /// The test functions of all output times go backwards together, in one block that is compressed
 /// whenever new ones join it. A leg is that block's way from one output time to the one before.
-struct Leg {
+struct BackwardLeg {
   double end;      ///< The output time at which the leg begins, going backwards.
   Matrix observed; ///< The observed functions at `end`, as combinations of the block.
   Matrix later;    ///< The block of the next leg as it arrives at `end`, likewise.
@@ -60,8 +60,8 @@ struct Leg {
 };
 
 struct Pullback {
-  std::vector<Leg> legs; ///< Earliest first.
-  Matrix at_start;       ///< The first leg's block at time 0.
+  std::vector<BackwardLeg> legs; ///< Earliest first.
+  Matrix at_start;               ///< The first leg's block at time 0.
   double n_vector_steps = 0;
 };
 

@@ -23,7 +23,7 @@ std::vector<Covariances> covariances_on_mesh(const LinearizedRun &run, const Pul
             combinations.transpose() * block.sgd * combinations};
   };
   std::vector<Covariances> all;
-  for (const Leg &leg : pullback.legs) {
+  for (const BackwardLeg &leg : pullback.legs) {
     block.start += leg.noise;
     block.sgd += leg.sgd;
     all.push_back(seen_as(leg.observed));
@@ -50,7 +50,7 @@ std::vector<Matrix> covariances_along_paths(const LinearizedRun &run, const Obse
 
   std::vector<Matrix> all;
   Matrix integrals = Matrix::Zero(n_points, pullback.at_start.cols());
-  for (const Leg &leg : pullback.legs) {
+  for (const BackwardLeg &leg : pullback.legs) {
     for (std::size_t i = 0; i < leg.impulses.size(); ++i) {
       if (team.any(!tracers.advance_to(leg.impulse_times[i])))
         return all;
