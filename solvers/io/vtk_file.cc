@@ -83,6 +83,7 @@ void write_vtk_file(vtkDataSet &data, const std::filesystem::path &path) {
   std::ofstream file(path, std::ios::binary);
   QuietSink sink(file);
   std::ostream stream(&sink);
+  stream.imbue(std::locale::classic());
   const bool is_written =
       vtkImageData::SafeDownCast(&data)
           ? vtkNew<StreamWriter<vtkXMLImageDataWriter>>()->write(data, stream)
