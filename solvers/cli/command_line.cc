@@ -27,7 +27,9 @@ po::options_description visible_options() {
   add("together", "for sweep: take the lists of --vary entry by entry");
   add("threads", po::value<int>()->value_name("N"), "by default, one for each core");
   add("overwrite", "replace the files that rhoflow wrote in the output folder");
-  add("resume", "finish the run in the output folder, if the problem is the same");
+  add("resume", "finish the stopped run of this very command");
+  add("time-limit", po::value<double>()->value_name("SECONDS"),
+      "end then with the best results so far; --resume goes on from there");
   add("checkpoint-every", po::value<double>()->value_name("SECONDS"),
       "how often to write a checkpoint; by default 10");
   add("quiet", "print only errors, and the verdict if it is bad");
@@ -73,7 +75,8 @@ void read_command(Words words, CommandLine &line) {
   if (is_named && words.size() != (takes_file ? 2 : 1))
     throw InputError(
         std::format("'rhoflow {}' takes {} parameter file", *name, takes_file ? "one" : "no"));
-  line.file = words.back();
+  if (takes_file)
+    line.file = words.back();
 }
 
 void read_study_options(const po::variables_map &given, CommandLine &line) {
@@ -115,6 +118,9 @@ CommandLine parse_command_line(int argc, const char *const *argv) {
       throw InputError(
           std::format("--checkpoint-every takes from 0.001 to 1e7 seconds, found {}", seconds));
   }
+  if (given.contains("time-limit") && !((line.time_limit = given["time-limit"].as<double>()) > 0))
+    throw InputError(
+        std::format("--time-limit takes a positive number of seconds, found {}", line.time_limit));
   line.run.overwrite = given.contains("overwrite");
   line.run.resume = given.contains("resume");
   line.quiet = given.contains("quiet");

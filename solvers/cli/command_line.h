@@ -13,6 +13,7 @@ struct CommandLine {
   RunOptions run;
   SweepOptions sweep;
   unsigned n_threads = 0;
+  double time_limit = infinity; ///< In seconds.
   bool quiet = false;
 };
 

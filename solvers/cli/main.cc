@@ -2,13 +2,14 @@
 #include "solvers/cli/console.h"
 #include "solvers/cli/process.h"
 #include "solvers/cli/signals.h"
-#include "solvers/numerics/parallel.h"
+#include "solvers/numerics/open_blas.h"
+#include "solvers/numerics/resource_limits.h"
 #include "solvers/studies/converge.h"
 #include "solvers/studies/run.h"
 #include "solvers/studies/version.h"
 
+#include <format>
 #include <iostream>
-#include <print>
 #include <thread>
 
 namespace rhoflow {
@@ -25,22 +26,21 @@ Outcome carry_out(const ParameterFile &file, const CommandLine &line, Observer &
 }
 
 ExitStatus run_and_report(const ParameterFile &file, const CommandLine &line) {
-  Console console(line.quiet || !Team::current().is_leader());
-  const Outcome outcome = carry_out(file, line, console);
-  console.note('\n' + outcome.tables);
-  console.note("\nWritten to " + outcome.folder.string());
+  const Team &team = Team::current();
+  const Outcome outcome = [&] {
+    Console console(line.quiet || !team.is_leader());
+    return carry_out(file, line, console);
+  }();
+  if (!line.quiet)
+    std::cout << '\n' << outcome.tables << "\n\nWritten to " << outcome.folder.string() << '\n';
   if (!line.quiet || !outcome.verdict.trusted)
     std::cout << outcome.verdict.line << '\n';
-  return outcome.verdict.trusted ? done : not_trusted;
+  return team.any(team.is_leader() && !outcome.verdict.trusted) ? not_trusted : done;
 }
 
 ExitStatus work_on_file(const CommandLine &line) {
-  // Ranks on one machine share its cores.
-  const unsigned n_sharing = Team::current().n_on_this_machine;
-  set_n_threads(line.n_threads > 0 || n_sharing == 1
-                    ? line.n_threads
-                    : std::max(1U, std::thread::hardware_concurrency() / n_sharing));
-  tune_process();
+  const TimeLimit time_limit(line.time_limit);
+  start_threads(line.n_threads);
   ParameterFile file(line.file);
   for (const std::string &assignment : line.assignments)
     file.override_with(assignment);
@@ -70,12 +70,13 @@ ExitStatus execute(const CommandLine &line) {
 ExitStatus fail(const Team &team, std::string_view message, ExitStatus status) {
   while (!team.is_first_to_fail())
     std::this_thread::sleep_for(std::chrono::hours(1));
-  std::println(stderr, "rhoflow: {}", message);
+  std::cerr << std::format("rhoflow: {}\n", message);
   team.abort(status);
   return status;
 }
 
 ExitStatus run_program(int argc, char **argv) {
+  correct_blas_kernels();
   auto team = std::make_unique<Team>();
   std::optional<GracefulStop> on_signals;
   try {
@@ -83,8 +84,10 @@ ExitStatus run_program(int argc, char **argv) {
     const Team::Scope scope(*team);
     if (!team->is_leader())
       std::cout.setstate(std::ios::failbit);
-    on_signals.emplace(*team, failure);
-    return execute(parse_command_line(argc, argv));
+    const CommandLine line = parse_command_line(argc, argv);
+    if (!line.file.empty())
+      on_signals.emplace(*team, failure, line.time_limit);
+    return execute(line);
   } catch (const InputError &error) {
     return fail(*team, error.what(), bad_input);
   } catch (const std::bad_alloc &) {

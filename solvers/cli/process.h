@@ -2,7 +2,8 @@
 
 namespace rhoflow {
 
-/// Settings for the whole process that save time in a short run. A library must not make them.
-void tune_process();
+/// Has the whole process work on so many threads, or on as many as `ulimit` has room for. 0 means
+/// this rank's share of the cores. A library must not do this.
+void start_threads(unsigned n);
 
 } // namespace rhoflow

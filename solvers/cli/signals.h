@@ -4,13 +4,14 @@
 
 namespace rhoflow {
 
-/// While this lives, SIGINT and SIGTERM write checkpoints and end the program with `status`. A
-/// second signal ends it at once.
+/// While this lives, an interrupt, a hang-up, a closed pipe or a request to end writes checkpoints
+/// and ends the program with `status`. So does a time limit that no solver has noticed for long.
 class GracefulStop {
 public:
-  GracefulStop(const Team &team, int status);
+  GracefulStop(const Team &team, int status, double time_limit);
   GracefulStop(const GracefulStop &) = delete;
   GracefulStop &operator=(const GracefulStop &) = delete;
+  /// Does not return if a stop has begun.
   ~GracefulStop();
 };
 

@@ -2,18 +2,16 @@
 
 #include "solvers/io/checkpoint_file.h"
 
+#include "solvers/io/file_writing.h"
 #include "solvers/numerics/archive.h"
 #include "solvers/problem/input_error.h"
 
 #include <boost/iostreams/copy.hpp>
-#include <boost/iostreams/device/file_descriptor.hpp>
 #include <boost/iostreams/filter/gzip.hpp>
 #include <boost/iostreams/filtering_stream.hpp>
 
-#include <cstring>
 #include <format>
 #include <fstream>
-#include <unistd.h>
 
 namespace rhoflow {
 
@@ -37,9 +35,9 @@ void write_checkpoint(const std::filesystem::path &path, const Checkpoint &check
     }
   }
   file.close();
-  if (!file || fsync(streams::file_descriptor_source(path.string()).handle()) != 0)
-    throw std::runtime_error(
-        std::format("cannot write {}: {}", path.string(), std::strerror(errno)));
+  if (!file)
+    throw write_error(path, errno);
+  sync_to_disk(path);
 }
 
 std::optional<Checkpoint> read_checkpoint(const std::filesystem::path &path) {

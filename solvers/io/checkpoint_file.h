@@ -14,7 +14,7 @@ struct Checkpoint {
 
 inline constexpr std::uint32_t checkpoint_format = 1;
 
-/// Returns once the file is on the disk. Throws a `std::runtime_error` that names it otherwise.
+/// Returns once the file is on the disk. Throws a `std::system_error` that names it otherwise.
 void write_checkpoint(const std::filesystem::path &path, const Checkpoint &checkpoint);
 
 /// None if the file is missing or damaged. Throws an `InputError` if its format is too new.

@@ -1,6 +1,6 @@
 #include "solvers/io/checkpoints.h"
 
-#include "solvers/io/text.h"
+#include "solvers/io/file_writing.h"
 
 #include <format>
 
@@ -19,6 +19,11 @@ std::vector<Checkpoints *> open_checkpoints;
 
 Checkpoints::Checkpoints(Settings any_settings)
     : settings(std::move(any_settings)), rank(Team::current().rank) {
+  if (rank == 0 && !settings.resumes)
+    remove_files();
+  if (rank == 0)
+    write_records();
+  Team::current().wait_for_all();
   Journal::Entries latest;
   Journal::Entries earlier;
   if (settings.resumes) {
@@ -29,8 +34,7 @@ Checkpoints::Checkpoints(Settings any_settings)
     remarks.emplace_back(latest.empty()
                              ? "There is no checkpoint to go on from, so the run starts again."
                              : "Resuming from a checkpoint.");
-  } else
-    remove_files();
+  }
   journal.emplace(std::move(latest), std::move(earlier), std::min(settings.interval / 10, 0.25));
   journal->write_now = [this] { write(); };
   writer = std::jthread([this](const std::stop_token &stop) { keep_writing(stop); });
@@ -52,7 +56,11 @@ Checkpoints::~Checkpoints() {
 }
 
 fs::path Checkpoints::parameters_in(const fs::path &run_folder) {
-  return run_folder / "checkpoint" / "checkpoint.prm";
+  return run_folder / folder_name / "checkpoint.prm";
+}
+
+fs::path Checkpoints::record_in(const fs::path &run_folder) {
+  return run_folder / folder_name / "checkpoint.command";
 }
 
 fs::path Checkpoints::own_file(std::string_view ending) const {
@@ -81,20 +89,36 @@ void Checkpoints::write() {
   auto entries = is_discarded ? std::nullopt : journal->changed_entries();
   if (!entries)
     return;
+  replace(own_file("latest"), [&] {
+    write_checkpoint(own_file("part"), {settings.identity, std::move(*entries)});
+    std::error_code is_first;
+    fs::rename(own_file("latest"), own_file("previous"), is_first);
+  });
+}
+
+void Checkpoints::write_records() const {
   const fs::path parameters = parameters_in(settings.run_folder);
+  std::error_code error;
+  if (fs::create_directory(parameters.parent_path(), error); error)
+    throw write_error(parameters.parent_path(), error.value());
   const fs::path part = own_file("part");
-  std::error_code ignored;
-  try {
-    fs::create_directory(parameters.parent_path(), ignored);
+  replace(record_in(settings.run_folder), [&] { write_checkpoint(part, settings.record); });
+  replace(parameters, [&] {
     write_text_file(part, settings.parameters);
-    fs::rename(part, parameters);
-    write_checkpoint(part, {settings.identity, std::move(*entries)});
-  } catch (const std::runtime_error &) {
-    fs::remove(part, ignored);
+    sync_to_disk(part);
+  });
+  sync_to_disk(settings.run_folder);
+}
+
+void Checkpoints::replace(const fs::path &path, const std::function<void()> &write_part) const {
+  try {
+    write_part();
+  } catch (const std::system_error &) {
+    std::error_code ignored;
+    fs::remove(own_file("part"), ignored);
     throw;
   }
-  fs::rename(own_file("latest"), own_file("previous"), ignored);
-  fs::rename(part, own_file("latest"));
+  rename_durably(own_file("part"), path);
 }
 
 void Checkpoints::keep_writing(const std::stop_token &stop) {
@@ -132,6 +156,7 @@ void Checkpoints::remove_files() const {
         (ending == ".latest" || ending == ".previous" || ending == ".part"))
       fs::remove(entry, ignored);
   fs::remove(parameters_in(settings.run_folder), ignored);
+  fs::remove(record_in(settings.run_folder), ignored);
   if (fs::is_directory(fs::symlink_status(folder, ignored)))
     fs::remove(folder, ignored);
 }
@@ -142,13 +167,20 @@ void Checkpoints::discard() {
   remove_files();
 }
 
-std::size_t Checkpoints::save_all() {
+bool Checkpoints::save_all() {
   const std::scoped_lock lock(open_checkpoints_mutex);
+  // Another rank that has met bad input has discarded them.
+  std::erase_if(open_checkpoints, [](const Checkpoints *open) {
+    return !fs::exists(parameters_in(open->settings.run_folder));
+  });
+  // What is finished comes first, since a kill may follow soon.
+  for (Checkpoints *open : open_checkpoints)
+    open->write();
   for (Checkpoints *open : open_checkpoints) {
     open->journal->collect_states(patience);
     open->write();
   }
-  return open_checkpoints.size();
+  return !open_checkpoints.empty();
 }
 
 } // namespace rhoflow

@@ -14,10 +14,14 @@ public:
     std::filesystem::path run_folder;
     std::string parameters; ///< The text of the run's parameter file.
     std::string identity;   ///< Of the problem, with its data files.
+    Checkpoint record;      ///< Whatever else the run must know to resume.
     double interval;        ///< In seconds.
     bool resumes;
   };
 
+  static constexpr std::string_view folder_name = "checkpoint";
+
+  /// All ranks make theirs together. From then on, the run's folder shows that it is unfinished.
   explicit Checkpoints(Settings any_settings);
   Checkpoints(const Checkpoints &) = delete;
   Checkpoints &operator=(const Checkpoints &) = delete;
@@ -29,10 +33,11 @@ public:
   /// Throws if the thread could not write one.
   void require_success();
 
-  /// Writes those of all runs under way in this process, and returns how many runs there are.
-  static std::size_t save_all();
+  /// Writes those of all runs under way in this process, and returns whether any can resume.
+  static bool save_all();
   /// The parameter file of the run whose checkpoints lie in `run_folder`.
   static std::filesystem::path parameters_in(const std::filesystem::path &run_folder);
+  static std::filesystem::path record_in(const std::filesystem::path &run_folder);
 
   std::optional<Journal> journal;
   std::vector<std::string> remarks; ///< On what a resumed run found.
@@ -41,6 +46,8 @@ private:
   std::filesystem::path own_file(std::string_view ending) const;
   Journal::Entries read(std::string_view ending);
   void remove_files() const;
+  void write_records() const;
+  void replace(const std::filesystem::path &path, const std::function<void()> &write_part) const;
   void write();
   void keep_writing(const std::stop_token &stop);
 

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <locale>
 #include <system_error>
 
 namespace rhoflow {
@@ -27,12 +28,14 @@ int checked_call(int result, const char *name) {
   // A crash is expected here, so it must leave no core file and no library's stack trace.
   const rlimit nothing{0, 0};
   setrlimit(RLIMIT_CORE, &nothing);
-  for (const int signal : {SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGINT, SIGTERM})
+  for (const int signal : {SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGINT, SIGTERM, SIGXCPU})
     std::signal(signal, SIG_DFL);
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO})
     dup2(open("/dev/null", O_WRONLY), stream);
   try {
     try {
+      // Libraries read numbers by the locale, which a host program may have set.
+      std::locale::global(std::locale::classic());
       write_text_file(answer.path(), action());
       _exit(returned);
     } catch (const std::exception &error) {

@@ -27,7 +27,13 @@ Gnuplot::Gnuplot(const std::filesystem::path &script) {
   posix_spawn_file_actions_adddup2(&actions, ends[0], STDIN_FILENO);
   // If this program is killed, gnuplot would complain of the missing script after the prompt.
   posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-  start_error = posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
+  // In a group of its own, it is spared the signals that stop this program.
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  start_error =
+      posix_spawnp(&child, arguments[0], &actions, &attributes, arguments.data(), environ);
+  posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   close(ends[0]);
   gate = ends[1];

@@ -132,7 +132,9 @@ def space_view():
     scale = [max(widths) / w if 0 < w < max(widths) / 2.5 else 1 for w in widths]
     for layer, display in enumerate(displays):
         display.Scale = scale
-        display.Position = [0, 0, 0 if len(variables) == 3 else 0.01 * layer * max(widths)]
+        # ParaView 5.13 renamed this property.
+        shift = "Translation" if "Translation" in display.ListProperties() else "Position"
+        setattr(display, shift, [0, 0, 0 if len(variables) == 3 else 0.01 * layer * max(widths)])
     axes = view.AxesGrid
     axes.Visibility = axes.UseCustomBounds = 1
     axes.DataScale = scale

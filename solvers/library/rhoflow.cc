@@ -1,21 +1,47 @@
 #include "solvers/library/rhoflow.h"
 
 #include "solvers/formula/phrases.h"
+#include "solvers/numerics/open_blas.h"
 #include "solvers/numerics/parallel.h"
 #include "solvers/studies/run.h"
 
+#include <tbb/task_arena.h>
+
+#include <clocale>
 #include <format>
 
 namespace rhoflow {
 namespace {
 
+/// Names and numbers are read in the "C" locale on this thread, whatever the host has set.
+class PlainLocale {
+public:
+  PlainLocale() = default;
+  PlainLocale(const PlainLocale &) = delete;
+  PlainLocale &operator=(const PlainLocale &) = delete;
+  ~PlainLocale() { freelocale(uselocale(earlier)); }
+
+private:
+  locale_t earlier = uselocale(newlocale(LC_ALL_MASK, "C", nullptr));
+};
+
 template <class Action>
 auto refusing_bad_input(const ParameterFile &file, const Action &action) {
+  const PlainLocale locale;
   try {
     return action();
   } catch (const InputError &error) {
     throw BadProblem(file.located(error));
   }
+}
+
+/// An arena of its own leaves the host's limits on threads as they are.
+template <class Action>
+auto on_threads(unsigned n, const ParameterFile &file, const Action &action) {
+  const SerialBlas serial;
+  const unsigned most = n_threads();
+  tbb::task_arena arena(static_cast<int>(reserve_blas_buffers(n == 0 ? most : std::min(n, most))));
+  return arena.execute([&] { return refusing_bad_input(file, action); });
 }
 
 Answer answer_of(const std::vector<Comparison> &rows, const Verdict &verdict) {
@@ -59,22 +85,21 @@ Problem &Problem::set_threads(unsigned n) {
 }
 
 std::string Problem::describe() const {
-  return refusing_bad_input(*file, [&] { return description_text(read_study(*file)->describe()); });
+  return on_threads(thread_count, *file,
+                    [&] { return description_text(read_study(*file)->describe()); });
 }
 
 Answer Problem::solve() const {
-  set_n_threads(thread_count);
   Observer silent;
   const Findings findings =
-      refusing_bad_input(*file, [&] { return solve_and_check(*read_study(*file), silent); });
+      on_threads(thread_count, *file, [&] { return solve_and_check(*read_study(*file), silent); });
   return answer_of(findings.rows, findings.verdict);
 }
 
 Answer Problem::run(const std::filesystem::path &folder, bool may_overwrite) const {
-  set_n_threads(thread_count);
   Observer silent;
-  const RunOutcome outcome = refusing_bad_input(
-      *file, [&] { return rhoflow::run(*file, {folder, may_overwrite}, silent); });
+  const Outcome outcome = on_threads(
+      thread_count, *file, [&] { return rhoflow::run(*file, {folder, may_overwrite}, silent); });
   return answer_of(outcome.rows, outcome.verdict);
 }
 

@@ -1,4 +1,5 @@
 #include "solvers/numerics/bookmark.h"
+#include "solvers/numerics/resource_limits.h"
 
 namespace rhoflow {
 
@@ -26,6 +27,8 @@ Journal::EntryPointer Journal::find(const std::string &key, const Team &team) {
 }
 
 void Journal::keep(const std::string &key, Entry entry) {
+  if (std::isinf(entry.step) && n_cuts() > 0)
+    return;
   auto kept = std::make_shared<const Entry>(std::move(entry));
   const std::scoped_lock lock(mutex);
   entries[key] = std::move(kept);
@@ -55,8 +58,10 @@ Journal::Chapter::~Chapter() {
   if (!journal)
     return;
   const std::scoped_lock lock(journal->mutex);
-  std::erase_if(journal->entries,
-                [&](const auto &entry) { return entry.first.starts_with(journal->chapter); });
+  // A run that a limit has cut short has not ended.
+  if (n_cuts() == 0)
+    std::erase_if(journal->entries,
+                  [&](const auto &entry) { return entry.first.starts_with(journal->chapter); });
   journal->chapter.clear();
 }
 

@@ -6,6 +6,7 @@
 #include "solvers/numerics/bookmark.h"
 #include "solvers/studies/inner_run.h"
 #include "solvers/studies/measurement.h"
+#include "solvers/studies/recorder.h"
 
 #include <boost/crc.hpp>
 
@@ -32,6 +33,11 @@ void serialize(Archive &archive, Comparison &row) {
 template <class Archive>
 void serialize(Archive &archive, SweptRun &run) {
   archive(run.has_failed, run.verdict.trusted, run.verdict.line, run.rows);
+}
+
+template <class Archive>
+void serialize(Archive &archive, Outcome &outcome) {
+  archive(outcome.tables, outcome.verdict.trusted, outcome.verdict.line, outcome.rows);
 }
 
 template <class Archive>

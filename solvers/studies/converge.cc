@@ -41,8 +41,8 @@ public:
   ConvergenceStudy(const ParameterFile &file, const Study &study, const RunOptions &options,
                    Observer &screen)
       : kind(study.kind()), plan(plan_convergence(file, kind)), exact(file, kind),
-        held(with(file, plan.held)), recorder(file, kind, options, screen) {
-    Description lines = study.describe();
+        held(with(file, plan.held)), recorder(file, kind, {"converge"}, options, screen),
+        lines(study.describe()) {
     std::vector<double> values(plan.levels.size());
     std::ranges::transform(plan.levels, values.begin(), &ConvergencePlan::Level::value);
     lines.emplace_back(
@@ -51,13 +51,20 @@ public:
                     plan.n_seeds > 1 ? std::format(", with {} seeds each", plan.n_seeds) : ""));
     if (!plan.held.empty())
       lines.emplace_back("Held", joined(plan.held, "; "));
-    recorder.describe(std::move(lines));
   }
 
   Outcome run() {
+    return recorder.carry_out([&] { return run_levels(); });
+  }
+
+private:
+  Outcome run_levels() {
+    recorder.describe(std::move(lines));
     run_level(plan.levels.front());
     continue_below_stable_step();
     for (const ConvergencePlan::Level &level : std::span(plan.levels).subspan(1)) {
+      if (recorder.was_cut_short())
+        break;
       if (next_would_be_slow()) {
         recorder.note(
             "The finer levels would take long; list them in Convergence/Values to run them.");
@@ -65,23 +72,26 @@ public:
       }
       run_level(level);
     }
-    if (record.levels.empty())
+    if (record.levels.empty() && !recorder.was_cut_short())
       throw InputError(std::format("no run succeeded. {}", failures.front()));
+    if (record.levels.empty()) {
+      recorder.write("convergence.csv", convergence_csv(record));
+      return recorder.finish({{}, "", {false, failures.front()}}, {}, {});
+    }
     add_curves(reference());
     const auto tables = convergence_tables(record);
-    const Verdict verdict = judge_orders();
     recorder.write("convergence.csv", convergence_csv(record));
     recorder.write("convergence.tex", convergence_latex(tables));
-    recorder.finish(verdict, tables, convergence_plots(record));
-    return {recorder.folder.path(), tables_text(tables), verdict};
+    return recorder.finish({{}, tables_text(tables), judge_orders()}, tables,
+                           convergence_plots(record));
   }
 
-private:
   Kinds kind;
   ConvergencePlan plan;
   ExactSolution exact;
   ParameterFile held;
   Recorder recorder;
+  Description lines;
   ConvergenceRecord record{plan.parameter, plan.measured != Measured::solver};
   std::vector<Measurement> runs; ///< Seed by seed, for each level of the record.
   Assignments finer_changes;

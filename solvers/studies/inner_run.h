@@ -1,10 +1,12 @@
 #pragma once
 
 #include "solvers/io/parameter_file.h"
+#include "solvers/numerics/resource_limits.h"
 #include "solvers/problem/observer.h"
 
 #include <algorithm>
 #include <ranges>
+#include <system_error>
 
 namespace rhoflow {
 
@@ -57,6 +59,10 @@ std::optional<std::string> failure_of(const ParameterFile &file, const Action &a
     return std::nullopt;
   } catch (const InputError &error) {
     return file.located(error);
+  } catch (const std::system_error &) {
+    throw; // A full disk is no fault of one run.
+  } catch (const LimitReached &limit) {
+    return limit.what();
   } catch (const std::runtime_error &error) {
     return error.what();
   } catch (const std::bad_alloc &) {

@@ -69,6 +69,8 @@ Measurement measure_afresh(const ParameterFile &file, const MeasurementTask &tas
   using enum ConvergencePlan::Measured;
   Measurement measurement;
   const auto failure = failure_of(file, [&] {
+    check_limits();
+    const unsigned n_earlier_cuts = n_cuts();
     const auto problem = read_study(file);
     std::vector<double> times = problem->scene().output_times;
     // The error at time 0 is only that of representing the start.
@@ -80,8 +82,10 @@ Measurement measure_afresh(const ParameterFile &file, const MeasurementTask &tas
         task.measured == cross_check ? problem->cross_check(collector) : problem->solve(collector);
     measurement.seconds += stopwatch.seconds();
     std::erase_if(results.estimates, [](const Estimate &one) { return !std::isfinite(one.value); });
-    if (results.estimates.empty())
-      throw std::runtime_error(results.shortfall.value_or("it gave no results"));
+    // Results that a limit has cut short are not those of the level that was asked for.
+    if (results.estimates.empty() || n_cuts() > n_earlier_cuts)
+      throw std::runtime_error(results.shortfall.value_or(
+          results.estimates.empty() ? "it gave no results" : "it was cut short"));
     measurement.estimates =
         task.measured == sampler ? sampled_estimates(results.estimates) : results.estimates;
     measurement.resolution = results.resolution;
@@ -92,17 +96,21 @@ Measurement measure_afresh(const ParameterFile &file, const MeasurementTask &tas
 } // namespace
 
 Measurement measure(const ParameterFile &file, const MeasurementTask &task, Observer &study) {
-  // A density is compared whole, so each rank does the run by itself.
-  const Team::Scope by_itself(Team::alone());
   const std::string name = run_name(file) + ", after " + std::to_string(task.earlier.size()) +
                            ", of kind " + std::to_string(static_cast<int>(task.measured));
   Measurement measurement;
-  Bookmark bookmark(study.journal(), name);
-  if (!bookmark.recall(measurement)) {
+  const unsigned n_earlier_cuts = n_cuts();
+  // A bookmark that stayed open would be waited for at each checkpoint.
+  if (!Bookmark(study.journal(), name).recall(measurement)) {
+    // A density is compared whole, so each rank does the run by itself.
+    const Team::Scope by_itself(Team::alone());
     const Journal::Chapter chapter(study.journal(), name);
     measurement = measure_afresh(file, task, study);
-    bookmark.finish(measurement);
   }
+  if (!Team::current().any(n_cuts() > n_earlier_cuts))
+    Bookmark(study.journal(), name).finish(measurement);
+  else if (!measurement.failure)
+    measurement = {.failure = "it was cut short on another rank"};
   return measurement;
 }
 

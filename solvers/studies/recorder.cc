@@ -1,9 +1,9 @@
 #include "solvers/studies/recorder.h"
 
 #include "solvers/formula/simd.h"
-#include "solvers/io/text.h"
-#include "solvers/numerics/parallel.h"
-#include "solvers/studies/inner_run.h"
+#include "solvers/io/file_writing.h"
+#include "solvers/numerics/open_blas.h"
+#include "solvers/studies/archived_results.h"
 #include "solvers/studies/version.h"
 
 #include <format>
@@ -11,37 +11,9 @@
 namespace rhoflow {
 namespace {
 
-namespace fs = std::filesystem;
-
-/// Later output times may be added; anything else must be as it was.
-void require_same_problem(const ParameterFile &file, const fs::path &folder) {
-  const fs::path checkpointed = Checkpoints::parameters_in(folder);
-  const auto record = fs::exists(checkpointed)
-                          ? checkpointed
-                          : OutputFolder::earlier_file(folder, "parameters.prm");
-  if (!record && !OutputFolder::is_unused(folder))
-    throw InputError(std::format("{} holds no run to resume", folder.string()));
-  if (!record)
-    return;
-  const ParameterFile earlier(*record);
-  for (const Key &key : keys::all()) {
-    const std::string now = file.recorded_text(key);
-    const std::string before = earlier.recorded_text(key);
-    if (now != before && !(&key == &keys::output_times && now.starts_with(before + ",")))
-      throw InputError(key, std::format("cannot resume {}: this key was '{}' and is now '{}'",
-                                        folder.string(), before, now));
-  }
-}
-
-std::string identity_with_data(const ParameterFile &file) {
-  std::string stamp = identity_of(file);
-  std::error_code unread;
-  for (const Key *key :
-       {&keys::data_file, &keys::mesh_file, &keys::training_file, &keys::test_file})
-    if (file.has(*key))
-      stamp += std::format("{} {}\n", fs::file_size(file.path(*key), unread),
-                           fs::last_write_time(file.path(*key), unread).time_since_epoch().count());
-  return stamp;
+RunRecord completed(RunRecord record, const ParameterFile &file) {
+  record.identity += version() + '\n' + identity_of(file) + data_stamp(file);
+  return record;
 }
 
 /// What the busiest rank has sent.
@@ -55,37 +27,50 @@ std::string traffic_text(const Team &team) {
       team.size, n_reductions, n_reduced, most[0], most[1]);
 }
 
-fs::path choose_folder(const ParameterFile &file, const RunOptions &options) {
-  const fs::path usual = fs::path("output") / file.source().stem();
-  fs::path path = options.folder.value_or(
-      options.overwrite || options.resume ? usual : OutputFolder::first_free(usual));
-  if (options.resume)
-    require_same_problem(file, path);
-  return path;
-}
-
 } // namespace
 
-Recorder::Recorder(const ParameterFile &file, Kinds kind, const RunOptions &options,
-                   Observer &screen)
-    : folder(choose_folder(file, options), options.overwrite || options.resume),
-      checkpoints({folder.path(), file.record(kind), identity_with_data(file),
-                   options.checkpoint_interval, options.resume}),
-      screen(screen), report{file.source().stem().string(), {}, {}} {
+Recorder::Recorder(const ParameterFile &file, Kinds kind, RunRecord command,
+                   const RunOptions &options, Observer &screen)
+    : record(completed(std::move(command), file)),
+      folder(choose_folder(file, record, options, resumption)),
+      checkpoints(agreed_settings(file, kind, options.checkpoint_interval)), screen(screen),
+      report{file.source().stem().string(), {}, {}} {
   report.parameters = file.record(kind);
   report.version = version();
-  if (folder.team.is_leader()) {
-    // A resumed run reads this file, so it must never be seen in part.
-    const fs::path record = folder.file("parameters.prm");
-    write_text_file(record.string() + ".part", report.parameters);
-    fs::rename(record.string() + ".part", record);
-    plotter.emplace(folder);
+  log = std::format(
+      "{}\n{} rank{} of {} threads, {} doubles to a vector register, BLAS for {}, seed {}\n\n",
+      version(), folder.team.size, folder.team.is_alone() ? "" : "s", n_threads(), simd::n_lanes(),
+      blas_kernels(), file.text(keys::seed));
+}
+
+/// Only the leader has looked into the folder.
+Checkpoints::Settings Recorder::agreed_settings(const ParameterFile &file, Kinds kind,
+                                                double interval) {
+  unpack(folder.team.gather(packed(resumption)).front(), resumption);
+  record.may_overwrite = resumption.may_overwrite;
+  return {folder.path(),   file.record(kind), identity_of(file) + data_stamp(file),
+          record.stored(), interval,          resumption.resumes};
+}
+
+Outcome Recorder::carry_out(const std::function<Outcome()> &work) {
+  if (!resumption.known_outcome.empty()) {
+    Outcome known{folder.path(), {}, {}};
+    unpack(resumption.known_outcome, known);
+    screen.note("This run is finished already, and its results stay as they are.");
+    checkpoints.discard();
+    return known;
   }
-  log = std::format("{}\n{} rank{} of {} threads, {} doubles to a vector register, seed {}\n\n",
-                    version(), folder.team.size, folder.team.is_alone() ? "" : "s", n_threads(),
-                    simd::n_lanes(), file.text(keys::seed));
+  write("parameters.prm", report.parameters);
+  if (folder.team.is_leader())
+    plotter.emplace(folder);
   for (const std::string &remark : checkpoints.remarks)
     announce(remark);
+  try {
+    return work();
+  } catch (const InputError &) {
+    checkpoints.discard();
+    throw;
+  }
 }
 
 void Recorder::note(const std::string &line) {
@@ -127,6 +112,8 @@ void Recorder::write_report(const Verdict &verdict, std::vector<ReportTable> tab
   try {
     const PhaseTimer timer(*this, "drawing plots");
     report.figures = plotter->draw(std::move(plots));
+  } catch (const std::system_error &) {
+    throw;
   } catch (const std::runtime_error &error) {
     // The numbers are worth keeping even if their pictures cannot be drawn.
     note(std::format("The report has no plots: {}.", error.what()));
@@ -144,17 +131,28 @@ void Recorder::write_report(const Verdict &verdict, std::vector<ReportTable> tab
   write("log.txt", log);
 }
 
-void Recorder::finish(const Verdict &verdict, std::vector<ReportTable> tables,
-                      std::vector<Plot> plots) {
+Outcome Recorder::finish(Outcome outcome, std::vector<ReportTable> tables,
+                         std::vector<Plot> plots) {
+  outcome.folder = folder.path();
+  const bool is_unfinished = was_cut_short();
   if (!folder.team.is_alone())
     detail(traffic_text(folder.team));
-  if (folder.team.is_leader())
-    write_report(verdict, std::move(tables), std::move(plots));
-  for (const fs::path &renamed : folder.commit())
-    screen.note(std::format("A file that rhoflow did not write was in the way; it is now {}",
-                            renamed.string()));
+  if (folder.team.is_leader()) {
+    write_report(outcome.verdict, std::move(tables), std::move(plots));
+    record.outcome = is_unfinished ? "" : packed(outcome);
+    write_checkpoint(folder.file(std::string(RunRecord::file_name)), record.stored());
+    if (resumption.keeps_earlier)
+      folder.keep_earlier_run();
+  }
+  folder.commit();
+  for (const std::string &remark : folder.remarks)
+    screen.note(remark);
   folder.team.wait_for_all();
-  checkpoints.discard();
+  if (is_unfinished)
+    screen.note("With more time or memory, the same command with --resume goes on from here.");
+  else
+    checkpoints.discard();
+  return outcome;
 }
 
 std::string description_text(const Description &description) {

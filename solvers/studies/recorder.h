@@ -1,27 +1,23 @@
 #pragma once
 
 #include "solvers/io/checkpoints.h"
-#include "solvers/io/parameter_file.h"
 #include "solvers/io/report.h"
+#include "solvers/io/result_tables.h"
+#include "solvers/numerics/resource_limits.h"
 #include "solvers/problem/observer.h"
+#include "solvers/studies/run_folder.h"
 #include "solvers/studies/stopwatch.h"
 
 #include <mutex>
 
 namespace rhoflow {
 
-struct RunOptions {
-  std::optional<std::filesystem::path> folder; ///< By default a free name under output/.
-  bool overwrite = false;
-  bool resume = false;
-  double checkpoint_interval = 10; ///< In seconds.
-};
-
 /// What a command has to tell once its folder is written.
 struct Outcome {
   std::filesystem::path folder;
   std::string tables;
   Verdict verdict;
+  std::vector<Comparison> rows = {}; ///< Of a single run.
 };
 
 /// Owns the output folder of a run or a study, keeps its log, and passes notes and progress on to
@@ -29,7 +25,12 @@ struct Outcome {
 /// and the leader's writes the files.
 class Recorder : public Observer {
 public:
-  Recorder(const ParameterFile &file, Kinds kind, const RunOptions &options, Observer &screen);
+  /// `command` need name only the command, and the data that `file` does not.
+  Recorder(const ParameterFile &file, Kinds kind, RunRecord command, const RunOptions &options,
+           Observer &screen);
+
+  /// Returns the outcome of `work`, which must end in `finish`, unless the folder has it already.
+  Outcome carry_out(const std::function<Outcome()> &work);
 
   void progress(std::string_view task, double fraction) override {
     checkpoints.require_success();
@@ -45,9 +46,14 @@ public:
   /// A line for the screen and the log, which the report leaves out.
   void announce(const std::string &line);
   void write(const std::string &name, std::string_view text);
-  /// Draws the plots, writes the report and the log, and moves all files into place.
-  void finish(const Verdict &verdict, std::vector<ReportTable> tables, std::vector<Plot> plots);
+  /// Whether a limit on time or memory has cut any work short. All ranks ask together.
+  bool was_cut_short() const { return folder.team.any(n_cuts() > n_earlier_cuts); }
+  /// Draws the plots, writes the report and the log, and moves all files into place. The
+  /// checkpoints stay if the work was cut short.
+  Outcome finish(Outcome outcome, std::vector<ReportTable> tables, std::vector<Plot> plots);
 
+  RunRecord record;
+  Resumption resumption;
   OutputFolder folder;
   Checkpoints checkpoints;
 
@@ -57,6 +63,7 @@ private:
     double seconds;
   };
 
+  Checkpoints::Settings agreed_settings(const ParameterFile &file, Kinds kind, double interval);
   void write_report(const Verdict &verdict, std::vector<ReportTable> tables,
                     std::vector<Plot> plots);
 
@@ -64,6 +71,7 @@ private:
   std::optional<Plotter> plotter;
   Report report;
   Stopwatch stopwatch;
+  unsigned n_earlier_cuts = n_cuts();
   std::mutex mutex;
   std::string log;
   std::vector<Timing> timings;

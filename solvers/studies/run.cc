@@ -14,7 +14,7 @@ class RunRecorder : public Recorder {
 public:
   RunRecorder(const ParameterFile &file, const Study &study, const RunOptions &options,
               Observer &screen)
-      : Recorder(file, study.kind(), options, screen), densities(study.scene()) {}
+      : Recorder(file, study.kind(), {"run"}, options, screen), densities(study.scene()) {}
 
   bool wants_frames() const override { return true; }
   void frame(std::string_view name, const Frame &frame) override {
@@ -47,22 +47,9 @@ ReportTable results_table(const std::vector<Comparison> &rows) {
   return table;
 }
 
-} // namespace
-
-RunOutcome run(const ParameterFile &file, const RunOptions &options, Observer &screen) {
-  const Stopwatch reading;
-  const auto study = read_study(file);
-  RunRecorder recorder(file, *study, options, screen);
-  recorder.timing("reading", reading.seconds());
-  recorder.describe(study->describe());
-
-  Findings findings;
-  try {
-    findings = solve_and_check(*study, recorder);
-  } catch (const InputError &) {
-    recorder.checkpoints.discard();
-    throw;
-  }
+Outcome solve_and_record(const Study &study, RunRecorder &recorder) {
+  recorder.describe(study.describe());
+  const Findings findings = solve_and_check(study, recorder);
   const auto &[solved, sampled, rows, verdict] = findings;
   recorder.finish_series();
   recorder.write("results.csv", results_csv(rows));
@@ -73,11 +60,20 @@ RunOutcome run(const ParameterFile &file, const RunOptions &options, Observer &s
     plots.append_range(results->plots);
   }
   // The samplers plot their own histories, which count steps.
-  if (study->kind() != sampling)
+  if (study.kind() != sampling)
     plots.append_range(result_plots(rows) | std::views::as_rvalue);
   const ReportTable table = results_table(rows);
-  recorder.finish(verdict, {table}, std::move(plots));
-  return {{recorder.folder.path(), aligned(table.cells), verdict}, rows};
+  return recorder.finish({{}, aligned(table.cells), verdict, rows}, {table}, std::move(plots));
+}
+
+} // namespace
+
+Outcome run(const ParameterFile &file, const RunOptions &options, Observer &screen) {
+  const Stopwatch reading;
+  const auto study = read_study(file);
+  RunRecorder recorder(file, *study, options, screen);
+  recorder.timing("reading", reading.seconds());
+  return recorder.carry_out([&] { return solve_and_record(*study, recorder); });
 }
 
 } // namespace rhoflow

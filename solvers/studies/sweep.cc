@@ -107,21 +107,27 @@ std::unique_ptr<Study> first_readable(const std::vector<ParameterFile> &files) {
 /// One rank does the whole run, in a subfolder with checkpoints of its own.
 void do_run(const ParameterFile &file, RunOptions options, Recorder &recorder, SweptRun &swept) {
   const Team::Scope by_itself(Team::alone());
-  Bookmark bookmark(recorder.journal(), run_name(file) + " in " + swept.folder);
-  if (bookmark.recall(swept))
-    return;
-  InnerRunObserver observer(recorder);
   options.folder = recorder.folder.path() / swept.folder;
+  options.overwrite = recorder.resumption.may_overwrite;
+  options.resume = recorder.resumption.resumes;
+  options.is_inner = true;
+  // A bookmark that stayed open would be waited for at each checkpoint.
+  const auto bookmark = [&] {
+    return Bookmark(recorder.journal(), run_name(file) + " in " + swept.folder + data_stamp(file));
+  };
+  InnerRunObserver observer(recorder);
   const auto failure = failure_of(file, [&] {
-    RunOutcome outcome = run(file, options, observer);
+    if (OutputFolder::is_complete(*options.folder) && bookmark().recall(swept))
+      return;
+    check_limits();
+    Outcome outcome = run(file, options, observer);
     swept.verdict = outcome.verdict;
     swept.rows = std::move(outcome.rows);
+    bookmark().finish(swept);
   });
   swept.has_failed = failure.has_value();
   if (failure)
     swept.verdict = {false, "Failed: " + *failure};
-  else
-    bookmark.finish(swept);
 }
 
 Verdict judge_sweep(const std::vector<SweptRun> &runs) {
@@ -134,6 +140,33 @@ Verdict judge_sweep(const std::vector<SweptRun> &runs) {
   return {false, std::format("{} of {} runs done, {} failed and {} doubtful. Run {}: {}", n_trusted,
                              runs.size(), n_failed, runs.size() - n_trusted - n_failed,
                              first - runs.begin() + 1, first_line(first->verdict.line))};
+}
+
+Outcome do_runs(const std::vector<ParameterFile> &files, const RunOptions &options,
+                SweepRecord record, Recorder &recorder) {
+  const Team &team = Team::current();
+  for (std::size_t i = team.rank; i < files.size(); i += team.size) {
+    SweptRun &swept = record.runs[i];
+    do_run(files[i], options, recorder, swept);
+    recorder.announce(std::format("Run {} of {} ({}): {}", i + 1, files.size(),
+                                  joined(swept.values, "; "), swept.verdict.line));
+  }
+  exchange_turns(std::span(record.runs));
+  const bool was_cut_short = recorder.was_cut_short();
+  // What lies in the folder of a run that was not reached stays until it is.
+  for (const SweptRun &swept : record.runs)
+    if ((!swept.has_failed || was_cut_short || !recorder.resumption.may_overwrite) &&
+        std::filesystem::exists(recorder.folder.path() / swept.folder))
+      recorder.folder.claim_run(swept.folder);
+  if (std::ranges::all_of(record.runs, &SweptRun::has_failed) && !was_cut_short)
+    throw InputError("no run succeeded. Run 1: " + record.runs[0].verdict.line);
+
+  recorder.write("sweep.csv", sweep_csv(record));
+  recorder.note(
+      "Each value had a whole run of its own. The subfolders hold their reports and fields.");
+  const auto tables = sweep_tables(record);
+  return recorder.finish({{}, tables_text(std::span(tables).subspan(1)), judge_sweep(record.runs)},
+                         tables, sweep_plots(record));
 }
 
 } // namespace
@@ -158,33 +191,20 @@ Outcome sweep(const ParameterFile &file, const SweepOptions &varied, const RunOp
   for (const Variation &variation : variations)
     description.emplace_back(
         "Varied", std::format("{} = {}", variation.name, joined(variation.values, " | ")));
-  Recorder recorder(file, example->kind(), options, screen);
-  recorder.describe(std::move(description));
-  example.reset();
-
-  for (std::size_t i = 0; i < files.size(); ++i)
+  RunRecord command{"sweep"};
+  for (const Variation &variation : variations)
+    command.command += std::format(" --vary {}={}", variation.name, joined(variation.values, "|"));
+  command.command += varied.are_paired ? " --together" : "";
+  for (std::size_t i = 0; i < files.size(); ++i) {
     record.runs.push_back({all_values[i], std::format("run-{}", i + 1)});
-  const Team &team = Team::current();
-  for (std::size_t i = team.rank; i < files.size(); i += team.size) {
-    SweptRun &swept = record.runs[i];
-    do_run(files[i], options, recorder, swept);
-    recorder.announce(std::format("Run {} of {} ({}): {}", i + 1, files.size(),
-                                  joined(swept.values, "; "), swept.verdict.line));
+    command.identity += data_stamp(files[i]);
   }
-  exchange_turns(std::span(record.runs));
-  for (const SweptRun &swept : record.runs)
-    if (!swept.has_failed || options.resume)
-      recorder.folder.claim_run(swept.folder);
-  if (std::ranges::all_of(record.runs, &SweptRun::has_failed))
-    throw InputError("no run succeeded. Run 1: " + record.runs[0].verdict.line);
-
-  recorder.write("sweep.csv", sweep_csv(record));
-  recorder.note(
-      "Each value had a whole run of its own. The subfolders hold their reports and fields.");
-  const auto tables = sweep_tables(record);
-  const Verdict verdict = judge_sweep(record.runs);
-  recorder.finish(verdict, tables, sweep_plots(record));
-  return {recorder.folder.path(), tables_text(std::span(tables).subspan(1)), verdict};
+  Recorder recorder(file, example->kind(), std::move(command), options, screen);
+  example.reset();
+  return recorder.carry_out([&] {
+    recorder.describe(std::move(description));
+    return do_runs(files, options, std::move(record), recorder);
+  });
 }
 
 } // namespace rhoflow

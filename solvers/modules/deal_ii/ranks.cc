@@ -2,8 +2,10 @@
 
 #include <deal.II/base/partitioner.h>
 
-#include <atomic>
 #include <numeric>
+#include <optional>
+#include <thread>
+#include <utility>
 
 namespace rhoflow::deal_ii {
 namespace {
@@ -61,16 +63,12 @@ public:
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
     n_on_this_machine = dealii::Utilities::MPI::n_mpi_processes(machine);
     MPI_Comm_free(&machine);
-
-    MPI_Win_allocate(sizeof(int), sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD,
-                     static_cast<void *>(&n_failures), &failures);
-    *n_failures = 0;
-    MPI_Win_fence(MPI_MODE_NOSUCCEED, failures);
+    MPI_Comm_dup(MPI_COMM_WORLD, &failures);
   }
   LaunchedRanks(const LaunchedRanks &) = delete;
   LaunchedRanks &operator=(const LaunchedRanks &) = delete;
   ~LaunchedRanks() override {
-    MPI_Win_free(&failures);
+    MPI_Comm_free(&failures);
     MPI_Finalize();
   }
 
@@ -108,19 +106,21 @@ public:
     return factorize_on_all_ranks(names, matrix);
   }
 
+  /// A failing rank that has heard of no other tells all. Of those that do so at once, the lowest
+  /// counts. A shared counter would need one-sided calls, which Open MPI lacks over plain TCP.
   bool is_first_to_fail() const override {
-    if (n_earlier >= 0)
-      return n_earlier == 0;
-    // The leader makes no call to MPI, so that its thread for signals may ask too.
-    if (is_leader()) {
-      n_earlier = std::atomic_ref(*n_failures).fetch_add(1);
-      return n_earlier == 0;
-    }
-    const int one = 1;
-    MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, failures);
-    MPI_Fetch_and_op(&one, &n_earlier, MPI_INT, 0, 0, MPI_SUM, failures);
-    MPI_Win_unlock(0, failures);
-    return n_earlier == 0;
+    constexpr double delivery = 0.3; // Seconds for a notice to arrive, over a new connection too.
+    if (is_first || is_alone())
+      return is_first.value_or(true);
+    // Most often all ranks fail together, and then only the leader need send anything.
+    is_first = !hears_of_failure(size, is_leader() ? delivery / 10 : delivery);
+    for (unsigned other = 0; other < size && *is_first; ++other)
+      if (MPI_Request request = MPI_REQUEST_NULL; other != rank) {
+        MPI_Isend(nullptr, 0, MPI_CHAR, other, 0, failures, &request);
+        MPI_Request_free(&request);
+      }
+    is_first = *is_first && !hears_of_failure(rank, delivery);
+    return *is_first;
   }
 
   void abort(int status) const override {
@@ -129,9 +129,23 @@ public:
   }
 
 private:
-  MPI_Win failures = MPI_WIN_NULL; ///< Rank 0 counts them.
-  int *n_failures = nullptr;       ///< This rank's part of that window.
-  mutable int n_earlier = -1;      ///< Failures, once this rank has asked.
+  /// Listens for a notice from any of the first `n_ranks`.
+  bool hears_of_failure(unsigned n_ranks, double seconds) const {
+    for (const double end = MPI_Wtime() + seconds; MPI_Wtime() < end;) {
+      int has_come = 0;
+      MPI_Status notice;
+      MPI_Iprobe(MPI_ANY_SOURCE, 0, failures, &has_come, &notice);
+      if (has_come && std::cmp_less(notice.MPI_SOURCE, n_ranks))
+        return true;
+      if (has_come)
+        MPI_Recv(nullptr, 0, MPI_CHAR, notice.MPI_SOURCE, 0, failures, MPI_STATUS_IGNORE);
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    return false;
+  }
+
+  MPI_Comm failures = MPI_COMM_NULL;
+  mutable std::optional<bool> is_first; ///< To fail, once this rank has asked.
 };
 
 } // namespace

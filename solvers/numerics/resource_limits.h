@@ -1,0 +1,67 @@
+#pragma once
+
+// The user's limit on time, and the machine's on memory. Work looks at them at each step (every
+// `Bookmark` does), and a refinement loop ends with its best results when one is reached.
+// All ranks call these functions together and get the same answer, unless they say otherwise.
+
+#include "solvers/numerics/team.h"
+
+#include <optional>
+
+namespace rhoflow {
+
+/// The message completes "Tolerance missed: ". It is no `std::runtime_error`, since nothing has
+/// failed.
+class LimitReached : public std::exception {
+public:
+  explicit LimitReached(std::string reason) : reason(std::move(reason)) {}
+  const char *what() const noexcept override { return reason.c_str(); }
+
+private:
+  std::string reason;
+};
+
+/// While this lives, work must end within so many seconds of its making.
+class TimeLimit {
+public:
+  explicit TimeLimit(double seconds);
+  TimeLimit(const TimeLimit &) = delete;
+  TimeLimit &operator=(const TimeLimit &) = delete;
+  ~TimeLimit();
+
+  /// Brings the end forward to now. Any thread of any one rank may call it.
+  void expire();
+  /// By this rank's clock; infinite if there is no limit.
+  static double seconds_left();
+
+private:
+  double earlier_deadline;
+};
+
+/// Why the work that `team` shares must stop now, if it must. It is cheap enough for every step.
+std::optional<std::string> limit_reached(const Team &team = Team::current());
+/// Throws that as a `LimitReached`.
+void check_limits(const Team &team = Team::current());
+
+/// What some work is expected to take on each rank.
+struct Cost {
+  double bytes = 0;
+  double seconds = 0;
+};
+
+/// Why that work should not begin, if it should not.
+std::optional<std::string> why_unaffordable(const Cost &cost);
+/// Throws that as a `LimitReached`.
+void require_affordable(const Cost &cost);
+
+/// Does `work`, and returns why a limit or a failed allocation cut it short, if one did.
+std::optional<std::string> cut_short(const std::function<void()> &work);
+
+/// Does work in which the ranks do not talk. If a limit stops it on any, all throw afterwards.
+void work_apart(const std::function<void()> &work);
+
+/// How often a limit has stopped or barred work on this rank. Results found since the count rose
+/// may be poorer than those of a free run, so a later run must not take them over.
+unsigned n_cuts();
+
+} // namespace rhoflow
