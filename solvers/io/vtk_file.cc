@@ -2,9 +2,11 @@
 
 #include "solvers/io/file_writing.h"
 
+#include <vtkAbstractArray.h>
 #include <vtkBase64OutputStream.h>
 #include <vtkBase64Utilities.h>
 #include <vtkImageData.h>
+#include <vtkInformation.h>
 #include <vtkNew.h>
 #include <vtkObjectFactory.h>
 #include <vtkXMLImageDataWriter.h>
@@ -74,6 +76,13 @@ public:
     // Readers built on Expat 2.6 or later fail on VTK's default, appended data.
     this->SetDataModeToBinary();
     return this->Write() != 0;
+  }
+
+protected:
+  /// VTK would go on to write the array's cached range, in the global locale.
+  void WriteInlineData(vtkAbstractArray *array, vtkIndent indent) override {
+    Base::WriteInlineData(array, indent);
+    array->GetInformation()->Clear();
   }
 };
 
