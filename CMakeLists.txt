@@ -21,7 +21,8 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O3 -DNDEBUG")
 # Without errno and traps, loops that call sqrt or choose between values can be vectorised.
 add_compile_options(-Wall -Wextra -Wno-psabi -fno-math-errno -fno-trapping-math -fopenmp-simd
                     $<$<BOOL:${RHOFLOW_WERROR}>:-Werror>)
-add_link_options(-fuse-ld=lld LINKER:--as-needed)
+# With the new tags, a run path that the compiler adds does not replace the libraries' own libraries.
+add_link_options(-fuse-ld=lld LINKER:--as-needed,--enable-new-dtags)
 
 find_package(deal.II 9.4 REQUIRED)
 find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS iostreams program_options)

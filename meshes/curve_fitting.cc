@@ -27,7 +27,7 @@ struct Trouble {
 
 class Triangulation {
 public:
-  explicit Triangulation(const Polytopes &triangles) : vertices(triangles.vertices) {
+  Triangulation(const Polytopes &triangles, double smallest_loop) : vertices(triangles.vertices) {
     for (const Polytope &cell : triangles.cells) {
       const auto corners = vertices_of(cell);
       add({corners[0], corners[1], corners[2]});
@@ -39,6 +39,7 @@ public:
       tracks[edge].onto_curve = std::make_shared<Polytopes::Projection>(projection);
     for (const Vec &vertex : vertices)
       extent = std::max(extent, norm(vertex));
+    shortest_edge = std::min(1e-6 * extent, smallest_loop / 16);
   }
 
   /// Splits the edges that the zeros of `level_set` cross, and makes a track of those zeros.
@@ -114,6 +115,7 @@ private:
   std::map<Edge, Track> tracks;
   std::vector<Vec> pinned;
   double extent = 0;
+  double shortest_edge; ///< Where refining ends, as it must at a corner of a curve.
 
   void add(const Triangle &t) {
     for (unsigned i = 0; i < 3; ++i)
@@ -194,7 +196,7 @@ private:
       for (const Triangle &triangle : triangles()) {
         const Edge edge = longest_edge(triangle);
         if (!opposite.contains(edge) || !accepted.insert(triangle).second ||
-            length(edge) < 1e-6 * extent || !is_too_large(triangle))
+            length(edge) < shortest_edge || !is_too_large(triangle))
           continue;
         bisect(edge);
         changed = true;
@@ -343,7 +345,7 @@ Mesh straighten_folded(Polytopes triangles) {
 Mesh fit_curves(Polytopes polygons, const Interfaces &interfaces,
                 const std::array<bool, 3> &periodic) {
   polygons.triangulate();
-  Triangulation straight(polygons);
+  Triangulation straight(polygons, interfaces.smallest_loop);
   for (const Vec &tip : interfaces.tips)
     straight.pin(tip);
   for (const Plane &plane : interfaces.planes)

@@ -1,7 +1,6 @@
 #include "meshes/interfaces.h"
 
 #include "meshes/grid.h"
-#include "meshes/outlines.h"
 #include "solvers/analysis/switches.h"
 
 #include <format>
@@ -67,27 +66,40 @@ public:
                                         return formula.substitute(combinations(axes.dual(), true));
                                       }));
     const Layers layers = find_layers(turned, at_start, node_spacing(at_start));
-    found.may_hide_layers |= !layers.is_complete;
+    found.has_all_layers = layers.is_complete;
     std::vector<Formula> back = combinations(axes, false);
     back.emplace_back(0);
     for (const Layer &layer : layers.found) {
       const Bands bands{layer.argument.substitute(back), layer.levels};
-      if (!ridge_normal(LevelSet(bands.function, dim), whole.vertices) && add_outlines(bands))
-        continue;
-      const std::size_t n_curves = found.curves.size();
-      for (const double level : bands.levels)
+      bool needs_level_sets =
+          ridge_normal(LevelSet(bands.function, dim), whole.vertices).has_value();
+      if (const auto outlines =
+              needs_level_sets ? std::nullopt : outlines_of(turned_to_axes(bands), box))
+        add_outlines(*outlines);
+      else if (!needs_level_sets)
+        needs_level_sets = !note_if_thin(bands) || dim == 3;
+      for (const double level : needs_level_sets ? bands.levels : std::vector<double>())
         add_switch(bands.function - level);
-      found.may_hide_layers |= dim == 3 && found.curves.size() > n_curves;
     }
   }
 
-  /// No face follows a surface, so a small ball gets a box around it.
-  void outline_surfaces(std::size_t n_switches) {
-    const std::vector<Formula> surfaces(std::from_range,
-                                        std::span(found.curves).first(n_switches) |
-                                            std::views::transform(&LevelSet::formula));
-    for (const Bands &bands : bands_of(surfaces))
-      found.may_hide_layers |= !add_outlines(bands);
+  /// Looks at the sizes of what the first curves enclose. No face follows a surface, so a small
+  /// ball gets a box around it.
+  void measure_curves(std::size_t n_switches) {
+    const std::vector<Formula> curves(std::from_range,
+                                      std::span(found.curves).first(n_switches) |
+                                          std::views::transform(&LevelSet::formula));
+    for (const Bands &bands : bands_of(curves)) {
+      const auto outlines = outlines_of(turned_to_axes(bands), box);
+      if (!outlines)
+        note_if_thin(bands);
+      else if (dim == 3)
+        add_outlines(*outlines);
+      else
+        for (const Box &outline : *outlines)
+          found.smallest_loop =
+              std::min({found.smallest_loop, outline[0].width(), outline[1].width()});
+    }
   }
 
   /// Looks for a point at which a function that is never negative touches zero, as a quadratic.
@@ -132,16 +144,23 @@ private:
     return sums;
   }
 
-  /// Returns false if some band is too thin for a box to help.
-  bool add_outlines(const Bands &bands) {
-    const auto outlines = outlines_of(
-        {bands.function.substitute(combinations(axes.dual(), true)), bands.levels}, box);
-    for (const Box &outline : outlines.value_or(std::vector<Box>()))
+  Bands turned_to_axes(const Bands &bands) const {
+    return {bands.function.substitute(combinations(axes.dual(), true)), bands.levels};
+  }
+
+  bool note_if_thin(const Bands &bands) {
+    const bool is_thin = thickness_of(turned_to_axes(bands), box) < thinnest_curved_band;
+    if (is_thin)
+      found.unfollowed.push_back(bands);
+    return is_thin;
+  }
+
+  void add_outlines(std::span<const Box> outlines) {
+    for (const Box &outline : outlines)
       for (unsigned d = 0; d < dim; ++d)
         for (const double position : {outline[d].lower, outline[d].upper})
           if (box[d].lower < position && position < box[d].upper)
             add_plane({axes[d], position});
-    return outlines.has_value();
   }
 
   Vec inner_point(const std::vector<Vec> &corners) {
@@ -259,8 +278,7 @@ Interfaces find_interfaces(std::span<const Formula> formulas, const Triad &axes,
     }
   const std::size_t n_curved_switches = finder.found.curves.size();
   finder.add_layers(formulas);
-  if (box.size() == 3)
-    finder.outline_surfaces(n_curved_switches);
+  finder.measure_curves(n_curved_switches);
   for (const auto &step : Tape(formulas).steps)
     if (is_root(step.formula) && is_fixed(step.formula.operands()[0]))
       finder.add_tip(step.formula.operands()[0]);

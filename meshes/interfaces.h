@@ -1,7 +1,7 @@
 #pragma once
 
 #include "meshes/polytopes.h"
-#include "solvers/formula/interval.h"
+#include "solvers/analysis/bands.h"
 
 namespace rhoflow {
 
@@ -26,14 +26,18 @@ struct Interfaces {
   std::vector<Plane> planes;
   std::vector<LevelSet> curves; ///< Inner ones first. In 3D they are surfaces.
   std::vector<Vec> tips;        ///< Of cones such as sqrt(x^2 + y^2).
-  /// Whether there may be a layer or a shell that no plane or curve follows, and nodes could miss.
-  bool may_hide_layers = false;
+  /// Thin, curved layers and shells, which run through cells.
+  std::vector<Bands> unfollowed;
+  bool has_all_layers = true;      ///< Else bounds were too loose to rule out others.
+  double smallest_loop = infinity; ///< The width of the smallest closed curve.
 };
 
 /// Whether a formula is a square root or a fractional power, which is not smooth at zero.
 bool is_root(const Formula &part);
 
 inline constexpr std::size_t max_planes = 2000;
+/// As a share of its extent. Cells between two curves that are closer would be too many.
+inline constexpr double thinnest_curved_band = 1e-3;
 
 /// The interfaces of formulas in `dim` variables within the box `axes.project(x)` ∈ `box`.
 /// Switches that depend on a later variable, such as time, are left out.

@@ -114,10 +114,16 @@ private:
     const Tape tape(profile.argument);
     const std::vector<unsigned> axes = profile.argument.variables();
     const Interval core = profile.core;
+    Formula step;
+    for (const unsigned axis : axes)
+      step = step +
+             spacing[axis] * Formula::apply(Operation::abs, {profile.argument.derivative(axis)});
+    const Tape step_tape(step);
     const Truth is_missed =
         search(box, axes, max_boxes_a_layer, [&](const Box &part) -> Examination {
           const Interval inside = bounds(tape, part);
           if (inside.lower > core.upper || inside.upper < core.lower ||
+              bounds(step_tape, widened(part)).upper <= 2 * profile.visible_step ||
               bounds(tape, widened(part)).width() <= 4 * profile.visible_step)
             return {Truth::no};
           const std::vector<double> middle = centre_of(part);

@@ -3,6 +3,7 @@
 #include "solvers/analysis/switches.h"
 #include "solvers/fokker_planck/continuum.h"
 #include "solvers/fokker_planck/fields.h"
+#include "solvers/fokker_planck/hidden_layers.h"
 #include "solvers/fokker_planck/refinement.h"
 #include "solvers/fokker_planck/soundness.h"
 #include "solvers/fokker_planck/transport.h"
@@ -214,10 +215,8 @@ FokkerPlanckSurvey survey_fokker_planck(const FokkerPlanckProblem &problem) {
   survey.interfaces = blaming_geometry(
       problem, [&] { return find_interfaces(model.all_formulas(), {}, survey.box); });
   // Without diffusion there is no mesh for a layer to hide in.
-  if (model.has_diffusion &&
-      (survey.interfaces.may_hide_layers || may_hide_moving_layers(model, survey.box)))
-    survey.doubt = "a formula has a thin layer that the mesh cannot follow, because it moves or is "
-                   "curved in three dimensions, so the errors may be far larger than shown";
+  if (model.has_diffusion && !require_no_hidden_layer(model, survey.box, survey.interfaces))
+    survey.doubt = "a formula may have a ramp or a spike that bounds could not rule out";
   survey.moving_interfaces = moving_interfaces(model);
   survey.switch_times = model.switch_times({0, model.horizon()});
   // A pulse takes about four times.

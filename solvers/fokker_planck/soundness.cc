@@ -4,7 +4,6 @@
 #include "solvers/analysis/flaws.h"
 #include "solvers/analysis/identities.h"
 #include "solvers/analysis/jumps.h"
-#include "solvers/analysis/layers.h"
 #include "solvers/analysis/switches.h"
 #include "solvers/fokker_planck/coefficients.h"
 #include "solvers/problem/input_error.h"
@@ -160,33 +159,6 @@ bool require_stated_period(const Model &model, Box box) {
       is_known &= differs == Truth::no;
     }
   return is_known;
-}
-
-bool may_hide_moving_layers(const Model &model, Box box) {
-  if (!model.depends_on_time || model.horizon() == 0)
-    return false;
-  // What moves passes many nodes, so it is seen even if it is well below their spacing.
-  constexpr double thinnest_seen = 0.125;
-  std::vector<double> spacing = node_spacing(box);
-  for (double &step : spacing)
-    step *= thinnest_seen;
-  box.push_back({0, model.horizon()});
-  spacing.push_back(0);
-  const Layers layers = find_layers(model.dynamics(), box, spacing);
-  return !layers.is_complete || std::ranges::any_of(layers.found, [&](const Layer &layer) {
-    if (!layer.argument.depends_on(model.dim))
-      return false;
-    // The mesh fits it as it is at the start, which will do if it stays there.
-    std::vector<Formula> at_start;
-    for (unsigned d = 0; d < model.dim; ++d)
-      at_start.push_back(Formula::variable(d));
-    at_start.emplace_back(0);
-    const auto first = hull_where(Tape(layer.argument.substitute(at_start)), box,
-                                  {layer.levels.front(), layer.levels.back()});
-    return !first || std::ranges::any_of(std::views::iota(0U, model.dim), [&](unsigned d) {
-      return layer.hull[d].width() > 4 * (*first)[d].width();
-    });
-  });
 }
 
 } // namespace rhoflow::conforming

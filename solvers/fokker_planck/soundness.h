@@ -20,7 +20,4 @@ std::vector<const Key *> require_sound_formulas(const Model &model, const Box &b
 bool require_continuous_potential(const Model &model, Box box);
 bool require_stated_period(const Model &model, Box box);
 
-/// Whether the dynamics may have a layer in `box` that is far too thin for nodes, and moves.
-bool may_hide_moving_layers(const Model &model, Box box);
-
 } // namespace rhoflow::conforming

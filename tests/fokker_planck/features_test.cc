@@ -2,6 +2,8 @@
 
 #include "tests/fokker_planck/problems.h"
 
+#include "solvers/problem/input_error.h"
+
 #include <format>
 #include <numbers>
 #include <random>
@@ -49,6 +51,10 @@ TEST(Features, SmallSpotsAreAveraged) {
   const Results plane = solve_with(
       {"Variables=x, y", "Potential=(x^2 + y^2)/2", "Temperature=1", "Point=0, 0", "Tolerance=1e-5",
        "Averages=spot: exp(-((x - 0.3)^2 + (y - 0.4)^2)/1e-8)/(pi*1e-8)"});
+  const Results disc = solve_with(
+      {"Variables=x, y", "Potential=(x^2 + y^2)/2", "Temperature=1", "Point=0, 0", "Tolerance=1e-4",
+       "Averages=disc: ((x - 0.3)^2 + (y - 0.4)^2 < 1e-14)/(pi*1e-14)"});
+  EXPECT_NEAR(disc.find("disc", infinity)->value, density, 1e-4);
   EXPECT_TRUE(is_right(plane, "spot", infinity, density));
   const Results space =
       solve_with({"Variables=x, y, z", "Lower corner=0, 0, 0", "Upper corner=1, 1, 1",
@@ -57,19 +63,28 @@ TEST(Features, SmallSpotsAreAveraged) {
   EXPECT_NEAR(space.find("ball", 1)->value, 4 * std::numbers::pi / 3, 0.04);
 }
 
-TEST(Features, WhatNoMeshFollowsIsDoubted) {
-  const auto doubt = [](std::vector<std::string> keys) {
+TEST(Features, SpikesThatNoMeshFollowsAreRefused) {
+  const auto is_refused = [](std::vector<std::string> keys) {
     keys.insert(keys.end(), {"Temperature=1", "Output times=1"});
-    return survey_fokker_planck(problem_with(keys)).doubt.has_value();
+    try {
+      EXPECT_EQ(survey_fokker_planck(problem_with(keys)).doubt, std::nullopt);
+      return false;
+    } catch (const InputError &error) {
+      return std::string_view(error.what()).contains("too thin");
+    }
   };
-  EXPECT_TRUE(doubt({"Potential=x^2 + tanh((x - t)/1e-5)", "Point=0.5"}));
-  EXPECT_FALSE(doubt({"Potential=x^2 + tanh((x - t)/0.2)", "Point=0.5"}));
+  EXPECT_TRUE(is_refused({"Potential=x^2 + tanh((x - t)/1e-5)", "Point=0.5"}));
+  EXPECT_FALSE(is_refused({"Potential=x^2 + tanh((x - t)/0.2)", "Point=0.5"}));
+  EXPECT_FALSE(is_refused({"Force=-tanh((x - t)/1e-5)", "Point=0.5"}));
+  EXPECT_TRUE(is_refused({"Variables=x, y", "Point=0, 0", "Potential=tanh((x^2 + y^2 - 1)/1e-5)"}));
+  EXPECT_TRUE(is_refused({"Variables=x, y", "Point=0, 0", "Force=1e4*(abs(x - t) < 1e-5); 0"}));
   const std::string radius = "sqrt(x^2 + y^2 + z^2)";
-  EXPECT_TRUE(
-      doubt({"Variables=x, y, z", "Point=0, 0, 0", "Potential=tanh((" + radius + " - 1)/1e-5)"}));
-  EXPECT_TRUE(doubt(
+  EXPECT_TRUE(is_refused(
+      {"Variables=x, y, z", "Point=0, 0, 0", "Potential=tanh((" + radius + " - 1)/1e-5)"}));
+  EXPECT_TRUE(is_refused(
       {"Variables=x, y, z", "Point=0, 0, 0", "Averages=shell: 1 < " + radius + " < 1.00001"}));
-  EXPECT_FALSE(doubt({"Variables=x, y, z", "Point=0, 0, 0", "Potential=abs(" + radius + " - 1)"}));
+  EXPECT_FALSE(
+      is_refused({"Variables=x, y, z", "Point=0, 0, 0", "Potential=abs(" + radius + " - 1)"}));
 }
 
 TEST(Features, BriefKicksAreFelt) {

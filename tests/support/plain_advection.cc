@@ -7,7 +7,11 @@
 #include <deal.II/grid/grid_tools.h>
 #include <deal.II/lac/affine_constraints.h>
 #include <deal.II/lac/la_parallel_vector.h>
+// Debian's deal.II has one lane, and its loops over the filled lanes do not tell the compiler so.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Warray-bounds"
 #include <deal.II/matrix_free/fe_evaluation.h>
+#pragma GCC diagnostic pop
 #include <deal.II/matrix_free/matrix_free.h>
 
 namespace rhoflow::testing {
