@@ -1,221 +1,304 @@
 #include "solvers/io/csv_reader.h"
 
 #include "solvers/formula/nearest_name.h"
+#include "solvers/io/cell_numbers.h"
+#include "solvers/io/name_lookup.h"
+#include "solvers/io/summary_rows.h"
 #include "solvers/io/text.h"
 #include "solvers/problem/input_error.h"
 
-#include <csv.h>
-
-#include <charconv>
+#include <algorithm>
 #include <format>
+#include <map>
+#include <set>
 
 namespace rhoflow {
 namespace {
 
-using Cells = std::vector<std::string>;
-
-/// libcsv, fed line by line so that errors can name the line.
-class RowParser {
-public:
-  explicit RowParser(char separator) : separator(separator) {
-    csv_init(&parser, 0);
-    csv_set_delim(&parser, separator);
-    if (separator == ' ')
-      csv_set_space_func(&parser, [](unsigned char) { return 0; });
-  }
-  RowParser(const RowParser &) = delete;
-  RowParser &operator=(const RowParser &) = delete;
-  ~RowParser() { csv_free(&parser); }
-
-  /// Returns false if the line ends inside quotes, so that the row goes on in the next.
-  bool feed(std::string_view line) {
-    if (row_ended)
-      cells.clear();
-    const bool is_empty = row_ended && trimmed(line).empty();
-    row_ended = is_empty;
-    for (const std::string_view piece : {line, std::string_view("\n")})
-      if (!is_empty)
-        csv_parse(&parser, piece.data(), piece.size(), on_cell, on_row, this);
-    return row_ended;
-  }
-
-  Cells cells;
-
-private:
-  static void on_cell(void *bytes, std::size_t size, void *self) {
-    auto &row = *static_cast<RowParser *>(self);
-    if (size > 0 || row.separator != ' ')
-      row.cells.emplace_back(trimmed({static_cast<const char *>(bytes), size}));
-  }
-  static void on_row(int /*terminator*/, void *self) {
-    static_cast<RowParser *>(self)->row_ended = true;
-  }
-
-  csv_parser parser{};
-  char separator;
-  bool row_ended = true;
-};
-
-/// Whether 1,234 or 1.234 could be a whole number with its thousands grouped.
-bool looks_grouped(std::string_view cell, std::size_t mark) {
-  const std::size_t first = cell.find_first_not_of("+-");
-  return cell.size() == mark + 4 && mark > first && mark <= first + 3 && cell[first] != '0';
+/// What pandas, and R's readr, call a column that had no name when they read it.
+bool is_made_up(std::string_view name) {
+  const std::string text = folded(name);
+  return text.starts_with("unnamed: ") || text == "...1" || text == "__index_level_0__";
 }
 
-/// Reads numbers, and notices when a file leaves open what its points and commas mean.
-class NumberReader {
+bool names_an_index(std::string_view name) {
+  return std::ranges::contains(
+      std::array{"id", "index", "level_0", "row", "rowid", "rowname", "rownames", "row.names"},
+      folded(name));
+}
+
+bool names_remarks(std::string_view name) {
+  const std::string text = folded(name);
+  return std::ranges::any_of(std::array{"comment", "description", "note", "remark"},
+                             [&](const char *start) { return text.starts_with(start); });
+}
+
+/// In contrast to a number in a form that is not read, such as 12%, $5 or (3), and to NaN.
+bool is_word(std::string_view cell) {
+  const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+  if (std::ranges::contains(std::array{"na", "n/a", "#n/a", "nan", "-nan", "inf", "-inf", "null"},
+                            folded(cell)))
+    return false;
+  if (cell.starts_with('(') || cell.starts_with('['))
+    cell.remove_prefix(1);
+  return std::ranges::none_of(cell, is_digit) || cell.front() == '#' ||
+         std::isalpha(static_cast<unsigned char>(cell.front())) != 0;
+}
+
+bool is_row_of_words(const Cells &cells) {
+  return std::ranges::none_of(cells, [](auto cell) { return number_in(cell).has_value(); });
+}
+
+/// Collects the numbers in some columns, and the lines that it leaves out.
+class ColumnReader {
 public:
-  std::optional<double> operator()(std::string cell, std::size_t line) {
-    constexpr std::string_view typographic_minus = "−";
-    if (cell.starts_with(typographic_minus))
-      cell.replace(0, typographic_minus.size(), "-");
-    if (const std::size_t position = cell.find_first_of(".,"); position != std::string::npos) {
-      Mark &mark = cell[position] == ',' ? comma : point;
-      if (mark.example.empty())
-        mark.example = std::format("'{}' in line {}", cell, line);
-      mark.is_decimal = mark.is_decimal || !looks_grouped(cell, position);
-      cell[position] = '.';
+  ColumnReader(const TableLayout &layout, const std::string &file, std::vector<std::size_t> wanted)
+      : layout(layout), file(file), positions(std::move(wanted)), columns(positions.size()),
+        starts_with_numbers(std::ranges::any_of(
+            layout.sample, [](const Cells &row) { return number_in(row.front()).has_value(); })) {}
+
+  void add(const RecordCursor &record) {
+    if (lists_fields(record) && layout.names_in(record) != layout.names_in(layout.records()))
+      throw refusal(record, "the FIELDS change here; split the file");
+    if (is_remark(record) || is_commented_out(record))
+      return leave_out(record, "a comment",
+                       !lists_fields(record) && !is_row_of_words(record.cells));
+    if (record.cells == layout.written_header)
+      return leave_out(record, "a repeated header");
+    row = record.cells;
+    const auto misfit = layout.align(row);
+    const auto is_unit = [&](std::size_t k) { return k >= row.size() || is_word(row[k]); };
+    const auto is_filled = [&](std::size_t k) { return k < row.size() && !row[k].empty(); };
+    if (n_rows() == 0 && is_row_of_words(row) && std::ranges::all_of(positions, is_unit) &&
+        std::ranges::any_of(positions, is_filled))
+      return leave_out(record, "a row of units or other words");
+    if (record.has_stray_quote)
+      remarkable_lines["a quote that opens a cell is taken as text"].push_back(record.line);
+    add_row(record, misfit);
+  }
+
+  Columns finish(Notes *notes) {
+    if (n_rows() > 0 && (doubtful.empty() || doubtful.back().index + 1 < n_rows()))
+      doubtful.push_back(doubt_about(last_row, last_line, n_rows() - 1));
+    for (const auto &[remark, lines] : remarkable_lines)
+      add_note(notes, std::format("{}, {}: {}", file, lines_text(lines), remark));
+    remove_summaries(columns, doubtful, file, notes);
+    if (const auto ambiguity = marks.ambiguity())
+      throw InputError(std::format("{}: {}", file, *ambiguity));
+    if (n_rows() == 0)
+      throw InputError(std::format("{} has no rows below its header", file));
+    return std::move(columns);
+  }
+
+private:
+  std::size_t n_rows() const { return columns.front().size(); }
+
+  InputError refusal(const RecordCursor &record, std::string_view cause) const {
+    return InputError(std::format("{}, line {}: {}", file, record.line, cause));
+  }
+
+  void leave_out(const RecordCursor &record, std::string_view what, bool needs_note = true) {
+    if (needs_note)
+      remarkable_lines[std::format("left out as {}", what)].push_back(record.line);
+  }
+
+  /// A # before a line that is not shaped like a row, or before a number in a column of numbers,
+  /// makes a comment. Otherwise it is part of an id, or of a spreadsheet's #N/A.
+  bool is_commented_out(const RecordCursor &record) const {
+    if (!trimmed(record.text).starts_with('#'))
+      return false;
+    Cells cells = record.cells;
+    if (layout.align(cells))
+      return true;
+    const auto is_bad = [&](std::size_t k) { return k > 0 && !number_in(cells[k]); };
+    if (layout.separator == ' ' && std::ranges::any_of(positions, is_bad))
+      return true;
+    const std::string_view unmarked =
+        cells[0].substr(std::min(cells[0].find_first_not_of('#'), cells[0].size()));
+    if (!starts_with_numbers || !number_in(unmarked))
+      return false;
+    if (folded(layout.header[0]) == "id" && !std::ranges::contains(positions, 0U))
+      throw refusal(record, std::format("'{}' may be an id or a row that is commented out, since "
+                                        "other ids are numbers; remove the #, or put a space "
+                                        "after it",
+                                        cells[0]));
+    return true;
+  }
+
+  void add_row(const RecordCursor &record, const std::optional<std::string> &misfit) {
+    std::string fault = misfit ? refusal(record, *misfit).what() : "";
+    row.resize(layout.header.size());
+    for (std::size_t k = 0; k < positions.size(); ++k) {
+      const std::string_view cell = row[positions[k]];
+      const auto value = misfit ? std::nullopt : number_in(cell);
+      columns[k].push_back(value.value_or(std::nan("")));
+      if (value)
+        marks.see(cell, record.line);
+      else if (fault.empty())
+        fault = bad_value(record, positions[k]);
     }
-    double value = 0;
-    const char *const end = cell.data() + cell.size();
-    const auto parsed = std::from_chars(
-        cell.data() + (cell.starts_with('+') && !cell.starts_with("+-") ? 1 : 0), end, value);
-    const bool is_number = parsed.ec == std::errc() && parsed.ptr == end && std::isfinite(value);
-    return is_number ? std::optional(value) : std::nullopt;
+    std::swap(row_before, last_row);
+    std::swap(last_row, row);
+    last_line = record.line;
+    const std::string_view label = summary_label(record.cells);
+    if (fault.empty() && label.empty())
+      return;
+    DoubtfulRow &doubt = doubtful.emplace_back(doubt_about(last_row, last_line, n_rows() - 1));
+    doubt.label = label;
+    doubt.fault = std::move(fault);
+    const std::string_view start = record.cells.front();
+    doubt.is_prose = n_rows() > 1 && is_row_of_words(record.cells) &&
+                     start.find_first_of(" :") != std::string_view::npos && !start.empty() &&
+                     (is_word(start) || start.starts_with('('));
+    // Only a few rows at the end of a table can be footnotes.
+    constexpr std::size_t max_footnotes = 100;
+    if (label.empty() && ++n_bad_rows > max_footnotes)
+      throw InputError(std::ranges::find_if(doubtful, [](const DoubtfulRow &one) {
+                         return one.label.empty();
+                       })->fault);
   }
 
-  std::optional<std::string> ambiguity() const {
-    if (comma.example.empty() || (comma.is_decimal && (point.example.empty() || point.is_decimal)))
-      return std::nullopt;
-    return std::format("{} may have a decimal mark or a thousands separator; save the numbers with "
-                       "decimal points and no separators",
-                       comma.is_decimal ? point.example : comma.example);
+  std::string bad_value(const RecordCursor &record, std::size_t position) const {
+    const std::string_view cell = row[position];
+    std::string cause = std::format("'{:.40}' is not a number", printable(cell));
+    if (cell.empty())
+      cause = "the value is missing";
+    else if (cell.starts_with('"') && std::ranges::count(cell, '"') == 1)
+      cause = "the line ends inside a quoted cell";
+    return std::format("{}, line {}, column '{}': {}", file, record.line,
+                       printable(layout.header[position]), cause);
   }
 
-private:
-  struct Mark {
-    std::string example;
-    bool is_decimal = false;
-  };
-  Mark point;
-  Mark comma;
+  DoubtfulRow doubt_about(const Cells &cells, std::size_t line, std::size_t index) const {
+    DoubtfulRow doubt{index, line};
+    for (const std::size_t position : positions)
+      doubt.last_digits.push_back(last_digit_of(cells[position]));
+    doubt.breaks_pattern = !row_before.empty() && !number_in(cells[0]) && !row_before[0].empty() &&
+                           (cells[0].empty() || number_in(row_before[0]));
+    return doubt;
+  }
+
+  const TableLayout &layout;
+  const std::string &file;
+  std::vector<std::size_t> positions;
+  Columns columns;
+  bool starts_with_numbers;
+  DecimalMarks marks;
+  Cells row, last_row, row_before;
+  std::size_t last_line = 0;
+  std::size_t n_bad_rows = 0;
+  std::vector<DoubtfulRow> doubtful;
+  std::map<std::string, std::vector<std::size_t>> remarkable_lines;
 };
 
-/// A spreadsheet's #N/A, #DIV/0! or ##### is a bad value, and its row must not vanish.
-bool is_comment(std::string_view line) {
-  line = trimmed(line);
-  const auto is_loud = [](char c) { return (c >= 'A' && c <= 'Z') || c == '/' || c == '#'; };
-  return line.starts_with('#') && !(line.size() > 2 && is_loud(line[1]) && is_loud(line[2]));
-}
-
-std::size_t n_filled(const Cells &cells) {
-  return cells.size() - std::ranges::count(cells, "");
-}
-
-Cells cells_of(std::string_view line, char separator) {
-  RowParser row(separator);
-  row.feed(line);
-  return row.cells;
-}
-
-/// Whether the first row after a supposed header has a number in that column.
-bool numbers_follow(std::span<const std::string_view> lines, char separator, std::size_t column) {
-  for (const std::string_view line : lines)
-    if (const Cells cells = cells_of(line, separator); n_filled(cells) > 0 && !is_comment(line))
-      return column < cells.size() && NumberReader()(cells[column], 0);
-  return false;
+/// Visits the aligned rows that hold a number, for as long as that returns true.
+void visit_plain_rows(const TableLayout &layout, const auto &visit) {
+  Cells row;
+  for (RecordCursor record = layout.records(); record.next();) {
+    row = record.cells;
+    if (!is_remark(record) && !is_row_of_words(row) && !layout.align(row) && !visit(row))
+      return;
+  }
 }
 
 } // namespace
 
 CsvFile::CsvFile(const std::filesystem::path &path, std::string_view known_column)
-    : file(path.string()), text(read_text_file(path)) {
-  constexpr std::size_t max_title_lines = 200;
-  auto lines = split_lines(text);
-  lines.resize(std::min(lines.size(), max_title_lines));
-  Cells seen;
-  for (std::size_t line = 0; line < lines.size(); ++line)
-    for (const char candidate : {'\t', ';', ',', '|', ' '}) {
-      // NumPy writes its header as a comment.
-      const std::size_t start = is_comment(lines[line]) ? lines[line].find('#') + 1 : 0;
-      const Cells cells = cells_of(lines[line].substr(start), candidate);
-      if (n_filled(cells) < 2)
-        continue;
-      seen.append_range(cells);
-      const auto match = std::ranges::find(cells, folded(known_column), folded);
-      if (match == cells.end())
-        continue;
-      // A title may mention the column too: prefer a line that has numbers below it.
-      const bool is_sure =
-          numbers_follow(std::span(lines).subspan(line + 1), candidate, match - cells.begin());
-      if (is_sure || header.empty() || (separator == ' ' && candidate != ' '))
-        std::tie(header, header_line, separator) = std::tuple(cells, line, candidate);
-      if (is_sure)
-        return;
-    }
-  if (header.empty())
-    throw InputError(std::format("{} has no header that names '{}' and other columns{}", file,
-                                 known_column, suggestion(known_column, seen)));
-}
+    : file(path.string()), text(read_text_file(path)),
+      layout(TableLayout::find(text, known_column, file)) {}
 
 std::vector<std::string> CsvFile::names() const {
-  Cells named = header;
+  std::vector<std::string> named = layout.header;
   std::erase(named, "");
   return named;
 }
 
-std::string CsvFile::name_of(std::string_view typed) const {
-  const auto n_exact = std::ranges::count(header, typed);
-  const auto n_alike = std::ranges::count(header, folded(typed), folded);
-  if (n_exact == 1)
-    return std::string(typed);
-  if (n_alike == 1)
-    return *std::ranges::find(header, folded(typed), folded);
-  throw InputError(std::format("{}, line {}: the header has {} column '{}'{}", file,
-                               header_line + 1, n_alike == 0 ? "no" : "more than one", typed,
-                               n_alike == 0 ? suggestion(typed, header) : ""));
-}
-
-Columns CsvFile::read(const std::vector<std::string> &column_names) const {
-  std::vector<std::size_t> positions(column_names.size());
-  std::ranges::transform(column_names, positions.begin(), [&](const std::string &name) {
-    return std::ranges::find(header, name_of(name)) - header.begin();
+std::vector<CsvFile::Content> CsvFile::contents() const {
+  struct Survey {
+    bool has_numbers = false;
+    bool has_fractions = false;
+    std::size_t n_filled = 0;
+    std::set<std::string_view> values; ///< In the first rows.
+  };
+  constexpr std::size_t n_compared_rows = 1000;
+  std::vector<Survey> surveys(layout.header.size());
+  std::size_t n_rows = 0;
+  visit_plain_rows(layout, [&](const Cells &row) {
+    const bool is_compared = ++n_rows <= n_compared_rows;
+    for (auto &&[cell, survey] : std::views::zip(row, surveys)) {
+      if (cell.empty() || (survey.has_numbers && !is_compared))
+        continue;
+      const auto value = number_in(cell);
+      survey.has_numbers = survey.has_numbers || value || !is_word(cell);
+      survey.has_fractions = survey.has_fractions || (value && *value != std::floor(*value));
+      survey.n_filled += is_compared;
+      if (is_compared)
+        survey.values.insert(cell);
+    }
+    return is_compared || !std::ranges::all_of(surveys, &Survey::has_numbers);
   });
 
-  Columns columns(positions.size());
-  RowParser row(separator);
-  NumberReader to_number;
-  const auto lines = split_lines(text);
-  bool row_ended = true;
-  for (std::size_t line = header_line + 2; line <= lines.size(); ++line) {
-    if (row_ended && is_comment(lines[line - 1]))
+  std::vector<Content> all;
+  for (const auto &[name, survey] : std::views::zip(layout.header, surveys)) {
+    if (name.empty())
       continue;
-    row_ended = row.feed(lines[line - 1]);
-    if (!row_ended || n_filled(row.cells) == 0)
-      continue;
-    while (row.cells.size() > header.size() && row.cells.back().empty())
-      row.cells.pop_back();
-    if (row.cells.size() > header.size())
-      throw InputError(std::format("{}, line {}: {} cells, but the header has {}", file, line,
-                                   row.cells.size(), header.size()));
-    row.cells.resize(header.size());
-    for (std::size_t k = 0; k < positions.size(); ++k) {
-      const std::string &cell = row.cells[positions[k]];
-      const auto value = to_number(cell, line);
-      if (!value)
-        throw InputError(std::format(
-            "{}, line {}, column '{}': {}", file, line, header[positions[k]],
-            cell.empty() ? "the value is missing" : std::format("'{:.40}' is not a number", cell)));
-      columns[k].push_back(*value);
-    }
+    const bool never_repeats = survey.values.size() == survey.n_filled;
+    const bool is_constant =
+        survey.values.size() == 1 && survey.n_filled == std::min(n_rows, n_compared_rows);
+    if (is_made_up(name) || (names_an_index(name) && never_repeats && !survey.has_fractions))
+      all.push_back(Content::index);
+    else if (survey.has_numbers || n_rows == 0)
+      all.push_back(Content::numbers);
+    else
+      all.push_back(never_repeats || is_constant || names_remarks(name) ? Content::remarks
+                                                                        : Content::category);
   }
-  if (!row_ended)
-    throw InputError(std::format("{} ends inside a quoted cell", file));
-  if (const auto ambiguity = to_number.ambiguity())
-    throw InputError(std::format("{}: {}", file, *ambiguity));
-  if (columns.front().empty())
-    throw InputError(std::format("{} has no rows below its header", file));
-  return columns;
+  return all;
+}
+
+std::size_t CsvFile::position_of(std::string_view typed) const {
+  const auto positions = names_like(typed, layout.header);
+  if (positions.size() != 1)
+    throw InputError(
+        std::format("{}, line {}: the header has {} column '{}'{}", file, layout.header_line,
+                    positions.empty() ? "no" : "more than one", printable(typed),
+                    positions.empty() ? printable(suggestion(typed, layout.header)) : ""));
+  return positions.front();
+}
+
+std::string CsvFile::name_of(std::string_view typed) const {
+  return layout.header[position_of(typed)];
+}
+
+Columns CsvFile::read(const std::vector<std::string> &column_names, Notes *notes) const {
+  std::vector<std::size_t> positions(column_names.size());
+  std::ranges::transform(column_names, positions.begin(),
+                         [&](const std::string &name) { return position_of(name); });
+
+  std::vector<std::size_t> title;
+  std::string_view above = text;
+  for (std::size_t line = 1; line < layout.header_line; ++line)
+    if (const auto words = trimmed(take_line(above)); !words.empty() && !words.starts_with('#'))
+      title.push_back(line);
+  if (!title.empty())
+    add_note(notes, std::format("{}, {}: left out as a title", file, lines_text(title)));
+  std::vector<std::string> unused;
+  for (std::size_t k = 0; k < layout.header.size(); ++k) {
+    const auto is_filled = [&](const Cells &row) { return k < row.size() && !row[k].empty(); };
+    if (!layout.header[k].empty() && !std::ranges::contains(positions, k))
+      unused.push_back(layout.header[k]);
+    else if (layout.header[k].empty() && std::ranges::any_of(layout.sample, is_filled))
+      add_note(notes, std::format("{}: column {} has no name, and is left out", file, k + 1));
+  }
+  if (!unused.empty())
+    add_note(notes,
+             std::format("{}: the column{} {} {} left out", file, unused.size() == 1 ? "" : "s",
+                         quoted_names(unused), unused.size() == 1 ? "is" : "are"));
+
+  ColumnReader reader(layout, file, std::move(positions));
+  for (RecordCursor record = layout.records(); record.next();)
+    reader.add(record);
+  return reader.finish(notes);
 }
 
 } // namespace rhoflow

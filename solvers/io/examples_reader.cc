@@ -8,7 +8,6 @@
 #include <boost/iostreams/filter/lzma.hpp>
 #include <boost/iostreams/filtering_stream.hpp>
 
-#include <charconv>
 #include <format>
 #include <fstream>
 #include <map>
@@ -42,16 +41,6 @@ std::vector<Examples::Tile> tiles_of(const Rows &rows) {
   return tiles;
 }
 
-template <class Number>
-std::optional<Number> parsed(std::string_view text) {
-  Number number{};
-  const char *const end = text.data() + text.size();
-  const auto result = std::from_chars(
-      text.data() + (text.starts_with('+') && !text.starts_with("+-") ? 1 : 0), end, number);
-  const bool is_good = result.ec == std::errc() && result.ptr == end && std::isfinite(number);
-  return is_good ? std::optional(number) : std::nullopt;
-}
-
 /// Removes the first word from `text`.
 std::string_view next_word(std::string_view &text) {
   const auto is_blank = [](char c) { return c == ' ' || c == '\t'; };
@@ -68,11 +57,12 @@ std::string shown(std::string_view word) {
   return start;
 }
 
-void read_row(std::string_view line, std::vector<Entry> &entries, ExamplesBuilder &builder) {
+/// Returns whether the row has a query id, which groups the rows of a ranking task.
+bool read_row(std::string_view line, std::vector<Entry> &entries, ExamplesBuilder &builder) {
   line = line.substr(0, line.find('#'));
   const std::string_view first = next_word(line);
   if (first.empty())
-    return;
+    return false;
   const auto target = parsed<double>(first);
   if (!target)
     throw InputError(
@@ -80,8 +70,13 @@ void read_row(std::string_view line, std::vector<Entry> &entries, ExamplesBuilde
                     "are 'target index:value ...', and a CSV file needs a Target column",
                     shown(first)));
   entries.clear();
+  bool has_query = false;
   for (std::string_view word; !(word = next_word(line)).empty();) {
     const std::size_t colon = word.find(':');
+    if (word.starts_with("qid:")) {
+      has_query = true;
+      continue;
+    }
     const auto index = parsed<std::uint64_t>(word.substr(0, colon));
     const auto value = parsed<double>(word.substr(colon + 1));
     if (colon == std::string_view::npos || !index || !value)
@@ -97,6 +92,7 @@ void read_row(std::string_view line, std::vector<Entry> &entries, ExamplesBuilde
       twice != entries.end())
     throw InputError(std::format("the index {} occurs twice", twice->column));
   builder.add_row(*target, entries);
+  return has_query;
 }
 
 } // namespace
@@ -137,27 +133,29 @@ Examples ExamplesBuilder::finish() {
   return std::move(examples);
 }
 
-Examples read_libsvm(const std::filesystem::path &path) {
+Examples read_libsvm(const std::filesystem::path &path, Notes *notes) {
   namespace io = boost::iostreams;
   constexpr std::streamsize buffer_size = 1 << 16;
   std::ifstream file = open_input(path);
   io::filtering_istream text;
-  if (path.extension() == ".bz2")
+  const std::string ending = folded(path.extension().string());
+  if (ending == ".bz2")
     text.push(io::bzip2_decompressor(), buffer_size);
-  else if (path.extension() == ".gz")
+  else if (ending == ".gz")
     text.push(io::gzip_decompressor(), buffer_size);
-  else if (path.extension() == ".xz")
+  else if (ending == ".xz")
     text.push(io::lzma_decompressor(), buffer_size);
   text.push(file, buffer_size);
 
   ExamplesBuilder builder;
   std::vector<Entry> entries;
   std::size_t number = 1;
+  bool has_queries = false;
   for (std::string piece; std::getline(text, piece);)
     try {
       piece += '\n';
       for (const std::string_view line : split_lines(without_byte_order_mark(piece))) {
-        read_row(line, entries, builder);
+        has_queries |= read_row(line, entries, builder);
         ++number;
       }
     } catch (const InputError &error) {
@@ -171,6 +169,8 @@ Examples read_libsvm(const std::filesystem::path &path) {
   Examples examples = builder.finish();
   if (examples.n_rows() == 0)
     throw InputError(std::format("{} has no rows", path.string()));
+  if (has_queries)
+    add_note(notes, std::format("{}: the query ids, qid, are left out", path.string()));
   return examples;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "solvers/io/notes.h"
 #include "solvers/problem/examples.h"
 
 #include <filesystem>
@@ -29,7 +30,7 @@ private:
 /// Lines of "target index:value index:value ...", in a file that may end in .bz2, .gz or .xz.
 /// An index is taken as the column's number, whether the file counts from 0 or from 1.
 /// Errors are `InputError`s that name the file and the line.
-Examples read_libsvm(const std::filesystem::path &path);
+Examples read_libsvm(const std::filesystem::path &path, Notes *notes = nullptr);
 
 /// `columns` holds the inputs, which are numbered from 1, and then the target.
 Examples examples_from_columns(const std::vector<std::vector<double>> &columns);

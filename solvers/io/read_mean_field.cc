@@ -2,6 +2,8 @@
 
 #include "solvers/formula/phrases.h"
 #include "solvers/io/csv_reader.h"
+#include "solvers/io/input_columns.h"
+#include "solvers/io/name_lookup.h"
 #include "solvers/io/text.h"
 #include "solvers/io/values.h"
 
@@ -62,21 +64,20 @@ void standardize(std::vector<double> &column, const std::string &name) {
 }
 
 /// The input columns, then the target column.
-Names column_names(const Values &values, const CsvFile &table, const Names &inputs) {
+Names column_names(const Values &values, const CsvFile &table, const Names &inputs, Notes *notes) {
   const std::string target = table.name_of(values.text(keys::target_column));
-  Names names = table.names();
-  std::erase(names, target);
-  if (values.has(keys::input_columns))
-    names = split_list(values.text(keys::input_columns), ',');
+  Names names = values.has(keys::input_columns)
+                    ? listed_names(values.text(keys::input_columns), table.names())
+                    : columns_for_inputs(table, target, inputs, notes);
   if (names.size() != inputs.size())
     throw InputError(keys::input_columns,
                      std::format("name one column for each input ({}); found {}",
-                                 joined(inputs, ", "), joined(names, ", ")));
+                                 joined(inputs, ", "), quoted_names(names)));
   names.push_back(target);
   return names;
 }
 
-DataSet read_data_set(const Values &values, const Names &inputs) {
+DataSet read_data_set(const Values &values, const Names &inputs, Notes *notes) {
   for (const Key *key :
        {&keys::target, &keys::input_density, &keys::input_lower_corner, &keys::input_upper_corner})
     values.forbid(*key, "the Data file already gives the target and the inputs; keep only one");
@@ -84,8 +85,8 @@ DataSet read_data_set(const Values &values, const Names &inputs) {
   Columns columns;
   try {
     const CsvFile table(values.path(keys::data_file), values.text(keys::target_column));
-    names = column_names(values, table, inputs);
-    columns = table.read(names);
+    names = column_names(values, table, inputs, notes);
+    columns = table.read(names, notes);
   } catch (const InputError &error) {
     throw InputError(error.key ? *error.key : keys::data_file, error.what());
   } catch (const std::bad_alloc &) {
@@ -190,7 +191,7 @@ void read_batches(const Values &values, MeanFieldProblem &problem) {
 
 } // namespace
 
-MeanFieldProblem read_mean_field(const ParameterFile &file) {
+MeanFieldProblem read_mean_field(const ParameterFile &file, Notes *notes) {
   file.require_kind(mean_field);
   const Values values(file);
   MeanFieldProblem problem;
@@ -207,7 +208,7 @@ MeanFieldProblem read_mean_field(const ParameterFile &file) {
   problem.inputs = values.names(keys::inputs);
   problem.unit = read_unit(values, problem.variables, problem.inputs);
   if (values.has(keys::data_file))
-    problem.task = read_data_set(values, problem.inputs);
+    problem.task = read_data_set(values, problem.inputs, notes);
   else
     problem.task = read_target_function(values, problem.inputs);
 

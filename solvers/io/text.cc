@@ -2,6 +2,9 @@
 
 #include "solvers/problem/input_error.h"
 
+#include <boost/locale/encoding_utf.hpp>
+
+#include <algorithm>
 #include <array>
 #include <cctype>
 #include <cstring>
@@ -48,22 +51,34 @@ std::string read_text_file(const std::filesystem::path &path) {
   return text;
 }
 
+std::string_view take_line(std::string_view &text) {
+  const std::string_view line(
+      text.begin(), std::ranges::find_if(text, [](char c) { return c == '\n' || c == '\r'; }));
+  text.remove_prefix(line.size());
+  text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<std::size_t>(1, text.size()));
+  return line;
+}
+
 std::vector<std::string_view> split_lines(std::string_view text) {
   std::vector<std::string_view> lines;
-  while (!text.empty()) {
-    const auto length =
-        std::ranges::find_if(text, [](char c) { return c == '\n' || c == '\r'; }) - text.begin();
-    lines.push_back(text.substr(0, length));
-    text.remove_prefix(length);
-    text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<std::size_t>(1, text.size()));
-  }
+  while (!text.empty())
+    lines.push_back(take_line(text));
   return lines;
 }
 
 std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view blanks = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-  return text.substr(0, text.find_last_not_of(blanks) + 1);
+  const auto is_blank = [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; };
+  while (!text.empty() && is_blank(text.front()))
+    text.remove_prefix(1);
+  while (!text.empty() && is_blank(text.back()))
+    text.remove_suffix(1);
+  return text;
+}
+
+std::string printable(std::string_view text) {
+  std::string valid = boost::locale::conv::utf_to_utf<char>(text.data(), text.data() + text.size());
+  std::ranges::replace_if(valid, [](unsigned char c) { return c < ' ' || c == '\x7F'; }, ' ');
+  return valid;
 }
 
 std::string folded(std::string_view text) {
