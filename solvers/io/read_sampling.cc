@@ -3,6 +3,7 @@
 #include "solvers/formula/evaluator.h"
 #include "solvers/io/csv_reader.h"
 #include "solvers/io/examples_reader.h"
+#include "solvers/io/input_columns.h"
 #include "solvers/io/text.h"
 #include "solvers/io/values.h"
 
@@ -54,7 +55,7 @@ TypedPotential read_potential(const Values &values) {
 }
 
 /// `inputs` names the columns of the first CSV file, so that the second is read in the same order.
-Examples read_examples(const Values &values, const Key &key, Names &inputs) {
+Examples read_examples(const Values &values, const Key &key, Names &inputs, Notes *notes) {
   const std::filesystem::path path = values.path(key);
   const bool is_csv = values.has(keys::regression_target);
   if (!is_csv && folded(path.extension().string()) == ".csv")
@@ -62,16 +63,14 @@ Examples read_examples(const Values &values, const Key &key, Names &inputs) {
                      std::format("name the column of {} that is to be predicted", path.string()));
   try {
     if (!is_csv)
-      return read_libsvm(path);
+      return read_libsvm(path, notes);
     const std::string target = values.text(keys::regression_target);
     const CsvFile table(path, target);
-    if (inputs.empty()) {
-      inputs = table.names();
-      std::erase(inputs, table.name_of(target));
-    }
+    if (inputs.empty())
+      inputs = feature_columns(table, table.name_of(target));
     Names columns = inputs;
     columns.push_back(target);
-    return examples_from_columns(table.read(columns));
+    return examples_from_columns(table.read(columns, notes));
   } catch (const InputError &error) {
     throw InputError(key, error.what());
   } catch (const std::bad_alloc &) {
@@ -79,7 +78,7 @@ Examples read_examples(const Values &values, const Key &key, Names &inputs) {
   }
 }
 
-Regression read_regression(const Values &values) {
+Regression read_regression(const Values &values, Notes *notes) {
   for (const Key *key :
        {&keys::variables, &keys::lower_corner, &keys::upper_corner, &keys::periodic,
         &keys::potential, &keys::initial_formula, &keys::initial_point, &keys::averages})
@@ -91,9 +90,9 @@ Regression read_regression(const Values &values) {
   regression.prior_precision = values.positive_number(keys::prior_precision);
   regression.standardize = values.flag(keys::standardize_regression);
   Names inputs;
-  regression.training = read_examples(values, keys::training_file, inputs);
+  regression.training = read_examples(values, keys::training_file, inputs, notes);
   if (values.has(keys::test_file))
-    regression.test = read_examples(values, keys::test_file, inputs);
+    regression.test = read_examples(values, keys::test_file, inputs, notes);
   return regression;
 }
 
@@ -194,7 +193,7 @@ std::uint64_t usual_n_steps(const Size &size, std::uint64_t n_chains) {
 
 } // namespace
 
-SamplingProblem read_sampling(const ParameterFile &file) {
+SamplingProblem read_sampling(const ParameterFile &file, Notes *notes) {
   file.require_kind(sampling);
   const Values values(file);
   const SamplerLists lists(values);
@@ -207,7 +206,7 @@ SamplingProblem read_sampling(const ParameterFile &file) {
   if (values.has(keys::temperature))
     problem.temperature = values.positive_number(keys::temperature);
   if (values.has(keys::training_file))
-    problem.target = read_regression(values);
+    problem.target = read_regression(values, notes);
   else
     problem.target = read_potential(values);
 
