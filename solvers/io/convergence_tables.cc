@@ -110,7 +110,7 @@ std::string convergence_csv(const ConvergenceRecord &record) {
   std::ranges::replace(heading, ' ', '_');
   std::string text = std::format(
       "quantity,time,{},unknowns,seconds,value,reference,error,order,estimate,reference_error\n",
-      heading);
+      csv_cell(heading));
   for (const ErrorCurve &curve : record.curves)
     for (std::size_t k = 0; k < record.levels.size(); ++k) {
       const auto &[value, error, estimate] = curve.entries[k];
@@ -118,7 +118,7 @@ std::string convergence_csv(const ConvergenceRecord &record) {
       if (std::isnan(error))
         continue;
       text += std::format(
-          "{},{},{},{},{:.4f}", curve.quantity, decimal(curve.time), decimal(level.value),
+          "{},{},{},{},{:.4f}", csv_cell(curve.quantity), decimal(curve.time), decimal(level.value),
           level.n_unknowns > 0 ? std::to_string(level.n_unknowns) : "", level.seconds);
       for (const double number :
            {value, curve.reference, error, record.order(curve, k), estimate, curve.uncertainty})

@@ -54,11 +54,18 @@ std::string quoted_text(std::string_view text) {
   return result + '"';
 }
 
-std::string file_stem(const Plot &plot) {
-  std::string name = plot.name;
-  std::ranges::replace_if(
-      name, [](unsigned char c) { return c < 128 && !std::isalnum(c) && c != '-'; }, '_');
-  return name;
+/// Makes the plots' names fit for files, and keeps them apart, also where letter case is ignored.
+void name_files(std::vector<Plot> &plots) {
+  constexpr std::size_t max_bytes = 200;
+  std::set<std::string> taken;
+  for (Plot &plot : plots) {
+    std::string stem = printable(std::string_view(plot.name).substr(0, max_bytes));
+    std::ranges::replace_if(
+        stem, [](unsigned char c) { return c < 128 && !std::isalnum(c) && c != '-'; }, '_');
+    plot.name = stem;
+    for (unsigned n = 2; !taken.insert(folded(plot.name)).second; ++n)
+      plot.name = std::format("{}-{}", stem, n);
+  }
 }
 
 bool can_show(const Plot::Axis &axis, double value) {
@@ -194,7 +201,7 @@ bool is_blank(const HeatMap &map) {
 /// The values go to a file of single-precision numbers, which gnuplot reads far faster than text.
 std::string heat_map_clause(const Plot &plot, OutputFolder &folder) {
   const HeatMap &map = *plot.background;
-  const std::string name = file_stem(plot) + ".float32";
+  const std::string name = plot.name + ".float32";
   const std::vector<float> values(map.values.begin(), map.values.end());
   write_text_file(folder.file("plots/" + name),
                   {reinterpret_cast<const char *>(values.data()), values.size() * sizeof(float)});
@@ -206,7 +213,7 @@ std::string heat_map_clause(const Plot &plot, OutputFolder &folder) {
 
 std::string plot_script(const Plot &plot, OutputFolder &folder) {
   std::string script = std::format("\nset output {}.ending\nset title {} noenhanced\n",
-                                   quoted_text(file_stem(plot) + '.'), quoted_text(plot.title));
+                                   quoted_text(plot.name + '.'), quoted_text(plot.title));
   std::string command = plot.background ? heat_map_clause(plot, folder) : "";
   Interval x_range = Interval::empty();
   Interval y_range = Interval::empty();
@@ -253,6 +260,8 @@ std::vector<Figure> Plotter::draw(std::vector<Plot> plots) {
     });
   });
 
+  name_files(plots);
+
   std::string script(preamble);
   for (const Plot &plot : plots)
     script += plot_script(plot, folder);
@@ -261,7 +270,7 @@ std::vector<Figure> Plotter::draw(std::vector<Plot> plots) {
 
   std::vector<Figure> figures(plots.size());
   std::ranges::transform(plots, figures.begin(), [&](const Plot &plot) {
-    const std::string file = "plots/" + file_stem(plot) + ".svg";
+    const std::string file = "plots/" + plot.name + ".svg";
     return Figure{plot.title, file, read_text_file(folder.file(file))};
   });
   return figures;

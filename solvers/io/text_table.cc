@@ -1,6 +1,6 @@
 #include "solvers/io/text_table.h"
 
-#include <csv.h>
+#include <boost/algorithm/string/replace.hpp>
 
 #include <charconv>
 #include <format>
@@ -23,8 +23,10 @@ std::string latex_cell(const std::string &text) {
   for (const char c : text)
     if (std::string_view("#$%&_{}").contains(c))
       result += {'\\', c};
-    else if (std::string_view("\\^~").contains(c))
+    else if (std::string_view("\\^~<>|\"`").contains(c))
       result += std::format("\\texttt{{\\symbol{{{}}}}}", static_cast<int>(c));
+    else if (c == '[' || c == '*' || (c == '-' && result.ends_with('-')))
+      result += {'{', c, '}'}; // Or it would join the \\ that ends a row, or make a dash.
     else
       result += c;
   return result;
@@ -60,13 +62,11 @@ std::string latex_tabular(const TextTable &table) {
 }
 
 std::string csv_cell(std::string text) {
-  if (text.find_first_of("=+-@") == 0 && !is_plain_number(text))
+  if (text.find_first_of("=+-@\t\r") == 0 && !is_plain_number(text))
     text.insert(0, 1, '\'');
-  if (text.find_first_of(",;\"\r\n") == std::string::npos)
+  if (text.find_first_of(",;\t\"\r\n") == std::string::npos)
     return text;
-  std::string quoted(csv_write(nullptr, 0, text.data(), text.size()), ' ');
-  csv_write(quoted.data(), quoted.size(), text.data(), text.size());
-  return quoted;
+  return '"' + boost::replace_all_copy(text, "\"", "\"\"") + '"';
 }
 
 } // namespace rhoflow

@@ -92,13 +92,15 @@ void attach_fields(const Frame &frame, vtkDataSet &data) {
   for (const Field &field : frame.fields) {
     const bool is_scalar = field.components.size() == 1;
     const auto array = to_array(field.components, is_scalar ? 1 : 3);
-    array->SetName(field.name.c_str());
+    // VTK 9.1 writes a name into the XML as it is.
+    const std::string name = boost::property_tree::xml_parser::encode_char_entities(field.name);
+    array->SetName(name.c_str());
     vtkPointData &point_data = *data.GetPointData();
     point_data.AddArray(array);
     if (is_scalar && !point_data.GetScalars())
-      point_data.SetActiveScalars(field.name.c_str());
+      point_data.SetActiveScalars(name.c_str());
     if (!is_scalar && !point_data.GetVectors())
-      point_data.SetActiveVectors(field.name.c_str());
+      point_data.SetActiveVectors(name.c_str());
   }
   const auto time = to_array({{frame.time}}, 1);
   time->SetName("time");
