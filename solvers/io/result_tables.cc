@@ -41,8 +41,8 @@ std::vector<Comparison> side_by_side(const Results &solver, const Results &parti
 
 std::string results_line(const Comparison &row) {
   const auto &[solver, particles] = row;
-  return std::format("{},{},{},{},{}", solver.quantity, decimal(solver.time), decimal(solver.value),
-                     decimal(solver.error),
+  return std::format("{},{},{},{},{}", csv_cell(solver.quantity), decimal(solver.time),
+                     decimal(solver.value), decimal(solver.error),
                      particles ? decimal(particles->value) + ',' + decimal(particles->error) : ",");
 }
 
@@ -54,7 +54,8 @@ std::string results_csv(const std::vector<Comparison> &rows) {
 }
 
 std::string table_csv(const Table &table) {
-  std::string text = std::format("{}\n", joined(table.columns, ","));
+  std::string text =
+      std::format("{}\n", joined(table.columns | std::views::transform(csv_cell), ","));
   for (const auto &row : table.rows)
     text += std::format("{}\n", joined(row | std::views::transform(decimal), ","));
   return text;
