@@ -31,7 +31,6 @@ find_package(Eigen3 3.4 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(TBB REQUIRED)
 find_package(VTK 9.1 REQUIRED COMPONENTS CommonCore CommonDataModel CommonMisc IOCore IOXML)
-find_library(CSV_LIBRARY csv REQUIRED)
 
 find_library(JEMALLOC_LIBRARY jemalloc REQUIRED)
 find_library(OPENBLAS_LIBRARY openblas REQUIRED)
@@ -76,7 +75,7 @@ target_compile_definitions(rhoflow_core PUBLIC EIGEN_USE_BLAS)
 set_source_files_properties(solvers/studies/version.cc PROPERTIES
   COMPILE_DEFINITIONS "RHOFLOW_VERSION=\"${PROJECT_VERSION}\";DEAL_II_VERSION=\"${DEAL_II_VERSION}\";TRILINOS_VERSION=\"${DEAL_II_TRILINOS_VERSION}\"")
 target_link_libraries(rhoflow_core PUBLIC
-  ${OPENBLAS_LIBRARY} ${CSV_LIBRARY} ${CMAKE_DL_LIBS}
+  ${OPENBLAS_LIBRARY} ${CMAKE_DL_LIBS}
   Boost::iostreams cereal::cereal TBB::tbb Eigen3::Eigen nlohmann_json::nlohmann_json
   VTK::CommonCore VTK::CommonDataModel VTK::CommonMisc VTK::IOCore VTK::IOXML)
 
