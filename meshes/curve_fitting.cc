@@ -79,19 +79,23 @@ public:
     });
   }
 
-  /// Gives each vertex on one wall across `axis` a twin on the other.
-  void match_walls(unsigned axis) {
-    const unsigned along_wall = 1 - axis;
-    for (const int wall : {2 * axis, 2 * axis + 1})
-      for (const Edge &source : edges_on(wall))
-        for (const unsigned vertex : {source.first, source.second})
-          for (const Edge &target : edges_on(wall ^ 1)) {
-            const double x = vertices[vertex][along_wall];
-            const double a = vertices[target.first][along_wall] - x;
-            const double b = vertices[target.second][along_wall] - x;
-            if (a * b < 0 && std::min(std::abs(a), std::abs(b)) > 1e-11 * extent)
-              split(target, along(target, a / (a - b)));
-          }
+  /// Gives each vertex on a periodic wall a twin on the other.
+  void copy_vertices(int wall, int twin, const Vec &shift) {
+    const double close = 1e-11 * extent;
+    for (const Edge &source : edges_on(wall))
+      for (const unsigned vertex : {source.first, source.second})
+        for (const Edge &target : edges_on(twin)) {
+          const Vec x = vertices[vertex] + shift;
+          const Vec &start = vertices[target.first];
+          const Vec chord = vertices[target.second] - start;
+          const double way = dot(x - start, normalized(chord));
+          if (way <= close || way >= norm(chord) - close)
+            continue;
+          const auto &onto_curve = tracks.at(target).onto_curve;
+          const Vec on_wall = onto_curve ? (*onto_curve)(x) : start + way * normalized(chord);
+          if (norm(on_wall - x) <= twin_tolerance * extent)
+            split(target, on_wall);
+        }
   }
 
   Polytopes polytopes() const {
@@ -343,7 +347,7 @@ Mesh straighten_folded(Polytopes triangles) {
 } // namespace
 
 Mesh fit_curves(Polytopes polygons, const Interfaces &interfaces,
-                const std::array<bool, 3> &periodic) {
+                std::span<const PeriodicWalls> periodic) {
   polygons.triangulate();
   Triangulation straight(polygons, interfaces.smallest_loop);
   for (const Vec &tip : interfaces.tips)
@@ -357,9 +361,10 @@ Mesh fit_curves(Polytopes polygons, const Interfaces &interfaces,
     curved.refine_near(troubles);
     for (const LevelSet &curve : interfaces.curves)
       curved.fit(curve, true);
-    for (const unsigned axis : {0, 1})
-      if (periodic[axis])
-        curved.match_walls(axis);
+    for (const auto &[wall, twin, shift] : periodic) {
+      curved.copy_vertices(wall, twin, shift);
+      curved.copy_vertices(twin, wall, -1 * shift);
+    }
 
     const Polytopes triangles = curved.polytopes();
     Mesh mesh = triangles.corner_cells();

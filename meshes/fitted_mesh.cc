@@ -57,10 +57,12 @@ FittedMesh::FittedMesh(std::vector<Formula> any_formulas, const MeshedDomain &do
   const bool fits_as_it_is = domain.vertices[0].size() == 2
                                  ? found.planes.empty() && found.curves.empty()
                                  : std::ranges::none_of(found.planes, cuts);
+  const auto periodic = periodic_walls(domain);
   if (auto direct = fits_as_it_is ? tensor_product_mesh(settled) : std::nullopt)
     current = std::move(*direct);
   else
-    current = fit(polytopes_of(settled), found.planes, {});
+    current = fit(polytopes_of(settled), found.planes, periodic);
+  join_periodic_walls(current, periodic);
   const double most =
       std::reduce(grid_size.begin(), grid_size.end(), 1.0, std::multiplies<double>());
   if (most > max_grid_cells)
@@ -112,22 +114,22 @@ void FittedMesh::build() {
     return std::ranges::any_of(plan->axes,
                                [&](const Vec &axis) { return bool(position_along(plane, axis)); });
   });
+  const auto periodic = periodic_sides(plan->domain, plan->periodic);
   if (oblique.empty() && (found.curves.empty() || dim == 3)) {
     grid = background(1);
     current = grid->mesh();
   } else {
     grid.reset();
     // Each polytope becomes at least two cells along each axis.
-    current = fit(Polytopes::from(background(0.45).mesh()), oblique, plan->periodic);
+    current = fit(Polytopes::from(background(0.45).mesh()), oblique, periodic);
   }
-  if (std::ranges::count(plan->periodic, true) > 0)
-    join_periodic_walls(current, plan->periodic);
+  join_periodic_walls(current, periodic);
 }
 
 Mesh FittedMesh::fit(Polytopes polytopes, const std::vector<Plane> &planes,
-                     const std::array<bool, 3> &periodic) const {
-  const bool needs_triangles = !found.curves.empty() || !polytopes.curved_edges.empty() ||
-                               std::ranges::count(periodic, true) > 0;
+                     std::span<const PeriodicWalls> periodic) const {
+  const bool needs_triangles =
+      !found.curves.empty() || !polytopes.curved_edges.empty() || !periodic.empty();
   if (polytopes.dim == 2 && needs_triangles)
     return fit_curves(std::move(polytopes), found, periodic);
   const std::size_t limit = polytopes.cells.size() + max_polytopes;

@@ -2,6 +2,7 @@
 
 #include "meshes/grid.h"
 #include "meshes/interfaces.h"
+#include "meshes/periodic_walls.h"
 #include "solvers/problem/fokker_planck.h"
 
 namespace rhoflow {
@@ -49,7 +50,7 @@ private:
   void build();
   Grid background(double density) const;
   Mesh fit(Polytopes polytopes, const std::vector<Plane> &planes,
-           const std::array<bool, 3> &periodic) const;
+           std::span<const PeriodicWalls> periodic) const;
   void redistribute(const std::vector<Vec> &excess, double order, bool may_coarsen);
 };
 

@@ -5,6 +5,7 @@
 #include <boost/pending/disjoint_sets.hpp>
 
 #include <format>
+#include <ranges>
 
 namespace rhoflow {
 namespace {
@@ -27,6 +28,16 @@ const std::vector<Vertices> &facet_table(unsigned dim, std::size_t n_corners) {
   if (dim == 2)
     return n_corners == 3 ? triangle : quadrilateral;
   return n_corners == 4 ? tetrahedron : hexahedron;
+}
+
+Polytope facets_of(unsigned dim, const Vertices &corners) {
+  Polytope facets;
+  for (Vertices facet : facet_table(dim, corners.size())) {
+    for (unsigned &vertex : facet)
+      vertex = corners[vertex];
+    facets.push_back({std::move(facet)});
+  }
+  return facets;
 }
 
 /// Moves points onto the parabola through an edge's ends and its midpoint, along its axis.
@@ -59,6 +70,11 @@ void mark_walls(const MeshedDomain &domain, Polytopes &polytopes) {
         throw MeshError(std::format("'{}' is not on the boundary of the mesh, so it cannot absorb",
                                     domain.boundaries[k].name));
       found->second[0]->wall = k;
+    }
+  for (const auto &[seam, walls] : std::views::zip(domain.seams, periodic_walls(domain)))
+    for (const auto &[facet, image] : seam.facets) {
+      users.at(sorted(facet))[0]->wall = walls.wall;
+      users.at(sorted(image))[0]->wall = walls.twin;
     }
 }
 
@@ -131,14 +147,9 @@ void require_one_piece(const Polytopes &polytopes) {
 Polytopes straight_cells(const MeshedDomain &domain) {
   Polytopes result{static_cast<unsigned>(domain.vertices[0].size()), {}, {}, {}};
   result.vertices = std::vector<Vec>(domain.vertices.begin(), domain.vertices.end());
-  for (const Vertices &corners : domain.cells) {
-    Polytope &cell = result.cells.emplace_back();
-    for (Vertices facet : facet_table(result.dim, corners.size())) {
-      for (unsigned &vertex : facet)
-        vertex = corners[vertex];
-      cell.push_back({std::move(facet)});
-    }
-  }
+  result.is_periodic = !domain.seams.empty();
+  for (const Vertices &corners : domain.cells)
+    result.cells.push_back(facets_of(result.dim, corners));
   mark_walls(domain, result);
   require_valid_cells(domain, result);
   require_one_piece(result);
@@ -193,6 +204,25 @@ Box box_around(const MeshedDomain &domain) {
   return box;
 }
 
+std::vector<Vertices> outer_facets(const MeshedDomain &domain) {
+  std::map<Vertices, Vertices> lone;
+  for (const Vertices &corners : domain.cells)
+    for (const Facet &facet : facets_of(domain.vertices[0].size(), corners))
+      if (const auto [entry, is_new] = lone.try_emplace(sorted(facet.vertices), facet.vertices);
+          !is_new)
+        lone.erase(entry);
+  return {std::from_range, std::views::values(lone)};
+}
+
+std::vector<PeriodicWalls> periodic_walls(const MeshedDomain &domain) {
+  std::vector<PeriodicWalls> all;
+  for (const MeshedDomain::Seam &seam : domain.seams) {
+    const int wall = domain.boundaries.size() + 1 + 2 * all.size();
+    all.push_back({wall, wall + 1, Vec(seam.shift)});
+  }
+  return all;
+}
+
 Polytopes polytopes_of(const MeshedDomain &domain) {
   Polytopes result = straight_cells(domain);
   for (const auto &[edge, midpoint] : domain.midpoints)
@@ -204,8 +234,9 @@ Polytopes polytopes_of(const MeshedDomain &domain) {
   if (shapes.empty())
     return result;
   std::vector<Polytope> tetrahedra;
+  Polytopes parts{3, result.vertices, {}, {}, {}, result.is_periodic};
   for (std::size_t c = 0; c < shapes.size(); ++c) {
-    Polytopes parts{3, {}, {result.cells[c]}, {}};
+    parts.cells = {result.cells[c]};
     parts.triangulate();
     for (const Polytope &part : parts.cells) {
       if (shapes[c].is_curved() || parts.cells.size() > 1)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "meshes/periodic_walls.h"
 #include "meshes/polytopes.h"
 #include "solvers/problem/fokker_planck.h"
 
@@ -7,8 +8,14 @@ namespace rhoflow {
 
 Box box_around(const MeshedDomain &domain);
 
-/// The domain's cells. Its named boundaries become the walls with their numbers, and the rest of
-/// its boundary one more wall. Throws a `MeshError` if a cell is flat or folded. Curved cells
+/// The facets that only one cell has, each with its corners in cyclic order.
+std::vector<MeshedDomain::Vertices> outer_facets(const MeshedDomain &domain);
+
+/// The walls that the domain's seams become.
+std::vector<PeriodicWalls> periodic_walls(const MeshedDomain &domain);
+
+/// The domain's cells. Its absorbing boundaries become the walls with their numbers, and what
+/// reflects one more wall. Throws a `MeshError` if a cell is flat or folded. Curved cells
 /// in 3D become straight tetrahedra with bendings, which keep the walls exact however they are cut.
 Polytopes polytopes_of(const MeshedDomain &domain);
 

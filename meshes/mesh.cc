@@ -3,7 +3,6 @@
 #include <boost/pending/disjoint_sets.hpp>
 
 #include <algorithm>
-#include <map>
 #include <numbers>
 #include <unordered_map>
 
@@ -234,52 +233,6 @@ Mesh split_sheets(const Mesh &mesh, const Sheets &sheets, const std::vector<bool
 Mesh split_all_cells(const Mesh &mesh) {
   const Sheets sheets(mesh);
   return split_sheets(mesh, sheets, std::vector(sheets.count, true));
-}
-
-namespace {
-
-/// The vertices on a wall of a box, each moved along the wall's axis to zero.
-std::map<unsigned, Vec> wall_vertices(const Mesh &mesh, unsigned side) {
-  std::map<unsigned, Vec> found;
-  for (const Cell &cell : mesh.cells)
-    for (unsigned face = 0; face < 2 * mesh.dim; ++face)
-      for (unsigned corner = 0; corner < 1U << mesh.dim; ++corner)
-        if (cell.walls[face] == static_cast<int>(side) && (corner >> face / 2 & 1) == face % 2) {
-          Vec &position = found[cell.vertices[corner]];
-          position = mesh.map(cell, Vec(corner & 1, corner >> 1 & 1, corner >> 2)).position;
-          position[side / 2] = 0;
-        }
-  return found;
-}
-
-} // namespace
-
-void join_periodic_walls(Mesh &mesh, const std::array<bool, 3> &periodic) {
-  boost::disjoint_sets_with_storage<> twins(mesh.n_vertices);
-  for (unsigned axis = 0; axis < mesh.dim; ++axis) {
-    if (!periodic[axis])
-      continue;
-    const auto lower = wall_vertices(mesh, 2 * axis);
-    const auto upper = wall_vertices(mesh, 2 * axis + 1);
-    double extent = 0;
-    for (const auto &vertex : lower)
-      extent = std::max(extent, norm(vertex.second));
-    for (const auto &vertex : upper) {
-      const auto gap = [&](const auto &other) { return norm(other.second - vertex.second); };
-      const auto twin = std::ranges::min_element(lower, {}, gap);
-      if (lower.size() != upper.size() || gap(*twin) > 1e-9 * extent)
-        throw MeshError("oblique interfaces meet two periodic walls in different places; in three "
-                        "dimensions they must be periodic themselves");
-      twins.union_set(vertex.first, twin->first);
-    }
-  }
-  for (Cell &cell : mesh.cells) {
-    for (unsigned &vertex : cell.vertices)
-      vertex = twins.find_set(vertex);
-    for (int &wall : cell.walls)
-      if (wall >= 0 && wall < 6 && periodic[wall / 2])
-        wall = no_wall;
-  }
 }
 
 } // namespace rhoflow

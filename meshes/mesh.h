@@ -122,7 +122,4 @@ struct Sheets {
 Mesh split_sheets(const Mesh &mesh, const Sheets &sheets, const std::vector<bool> &marked);
 Mesh split_all_cells(const Mesh &mesh);
 
-/// Joins the two walls of a box across each periodic axis. Throws if their meshes differ.
-void join_periodic_walls(Mesh &mesh, const std::array<bool, 3> &periodic);
-
 } // namespace rhoflow

@@ -1,6 +1,7 @@
 #include "meshes/polytopes.h"
 
 #include <algorithm>
+#include <numbers>
 #include <set>
 
 namespace rhoflow {
@@ -93,11 +94,11 @@ private:
 };
 
 /// Triangles that fan out from the facet's least vertex, on which its two cells agree.
-std::vector<Facet> simplices_of(const Facet &facet) {
+std::vector<Facet> simplices_of(const Facet &facet, const auto &rank) {
   auto loop = facet.vertices;
   if (loop.size() == 2)
     return {facet};
-  std::ranges::rotate(loop, std::ranges::min_element(loop));
+  std::ranges::rotate(loop, std::ranges::min_element(loop, {}, rank));
   std::vector<Facet> triangles;
   for (std::size_t i = 2; i < loop.size(); ++i)
     triangles.push_back({{loop[0], loop[i - 1], loop[i]}, facet.wall});
@@ -306,14 +307,19 @@ void Polytopes::cut(const Plane &plane) {
 }
 
 void Polytopes::triangulate() {
+  // A translation keeps the order along a direction. No mesh has edges normal to this one.
+  constexpr Vec direction{1, 1 / std::numbers::e, 1 / std::numbers::pi / std::numbers::sqrt3};
+  const auto rank = [&](unsigned v) {
+    return std::pair(is_periodic && dim == 3 ? dot(direction, vertices[v]) : 0, v);
+  };
   std::vector<Polytope> simplices;
   std::map<std::size_t, Bending> inherited;
   for (std::size_t c = 0; c < cells.size(); ++c) {
     const Polytope &cell = cells[c];
-    const unsigned apex = vertices_of(cell).front();
+    const unsigned apex = std::ranges::min(vertices_of(cell), {}, rank);
     for (const Facet &facet : cell)
       if (!holds(facet, apex))
-        for (const Facet &base : simplices_of(facet)) {
+        for (const Facet &base : simplices_of(facet, rank)) {
           if (bendings.contains(c))
             inherited.emplace(simplices.size(), bendings.at(c));
           simplices.push_back(cone(cell, apex, base));

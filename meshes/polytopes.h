@@ -36,6 +36,8 @@ struct Polytopes {
   std::vector<Polytope> cells;
   std::map<Edge, Projection> curved_edges;      ///< In 2D only.
   std::map<std::size_t, Bending> bendings = {}; ///< In 3D only, by the number of the cell.
+  /// Whether facets that are translates of each other must be triangulated alike.
+  bool is_periodic = false;
 
   /// The straight-sided cells of an unrefined mesh without periodic walls.
   static Polytopes from(const Mesh &mesh);

@@ -29,11 +29,18 @@ struct MeshedDomain {
     bool absorbs = false;
   };
 
+  /// Two periodic walls. What leaves through one enters through the other.
+  struct Seam {
+    Point shift;
+    std::vector<std::pair<Vertices, Vertices>> facets; ///< Each, and its image under the shift.
+  };
+
   std::vector<Point> vertices;
   std::vector<Vertices> cells;      ///< Corners only, in Gmsh's order.
   std::vector<Boundary> boundaries; ///< The named ones. All other walls reflect.
   /// Where each curved edge, or diagonal of a hexahedron's face, is halfway; smaller end first.
   std::map<std::pair<unsigned, unsigned>, Point> midpoints;
+  std::vector<Seam> seams = {};
 };
 
 enum class FokkerPlanckScheme { conforming, interface_control, jko };
