@@ -1,26 +1,32 @@
 #include "solvers/io/gmsh_reader.h"
 
+#include "meshes/seams.h"
 #include "solvers/io/child_process.h"
+#include "solvers/io/msh_sections.h"
 #include "solvers/io/text.h"
 #include "solvers/numerics/modules.h"
 #include "solvers/problem/input_error.h"
 
 #include <cereal/archives/binary.hpp>
 #include <cereal/types/map.hpp>
+#include <cereal/types/set.hpp>
 #include <cereal/types/string.hpp>
 #include <cereal/types/utility.hpp>
 #include <cereal/types/vector.hpp>
 
 #include <format>
 #include <sstream>
+#include <unordered_map>
 
 namespace rhoflow {
 namespace {
 
 template <class Archive>
-void transfer_mesh(Archive archive, MeshedDomain &domain) {
+void transfer_mesh(Archive archive, GmshMesh &mesh) {
+  MeshedDomain &domain = mesh.domain;
   std::size_t n_boundaries = domain.boundaries.size();
-  archive(domain.vertices, domain.cells, domain.midpoints, n_boundaries);
+  archive(domain.vertices, domain.cells, domain.midpoints, n_boundaries, mesh.node_tags,
+          mesh.partitions, mesh.neighbouring_partitions);
   domain.boundaries.resize(n_boundaries);
   for (MeshedDomain::Boundary &boundary : domain.boundaries)
     archive(boundary.name, boundary.facets);
@@ -29,37 +35,66 @@ void transfer_mesh(Archive archive, MeshedDomain &domain) {
 /// Gmsh trusts the counts in a file, and corrupts its heap if they are wrong, so it gets a process
 /// of its own. It gets a copy without a name, or it would choose a format by the extension, and run
 /// the script NAME.opt.
-MeshedDomain parse_mesh(std::string_view content, const GmshModule &gmsh, unsigned dimension) {
-  // Gmsh would run any other text as a script.
-  if (!content.starts_with("$MeshFormat"))
-    throw std::runtime_error("this is not a Gmsh mesh, which starts with $MeshFormat");
-  if (!content.contains("$EndElements"))
-    throw std::runtime_error("the file ends before its elements do");
+GmshMesh parse_mesh(const MshSections &sections, const GmshModule &gmsh, unsigned dimension) {
   const MemoryFile copy;
-  write_text_file(copy.path(), content);
+  write_text_file(copy.path(), sections.mesh);
   const auto answer = run_in_child_process([&] {
-    MeshedDomain domain = gmsh.read(copy.path(), dimension);
+    GmshMesh mesh = gmsh.read(copy.path(), dimension, sections.version < 3);
     std::ostringstream bytes;
-    transfer_mesh(cereal::BinaryOutputArchive(bytes), domain);
+    transfer_mesh(cereal::BinaryOutputArchive(bytes), mesh);
     return std::move(bytes).str();
   });
   if (!answer)
     throw std::runtime_error("the file is damaged, and Gmsh cannot read it");
-  MeshedDomain domain;
+  GmshMesh mesh;
   std::istringstream bytes(*answer);
-  transfer_mesh(cereal::BinaryInputArchive(bytes), domain);
-  return domain;
+  transfer_mesh(cereal::BinaryInputArchive(bytes), mesh);
+  return mesh;
+}
+
+/// Gmsh writes no partitions for a mesh that has only one. A partition may be empty.
+void require_all_partitions(const GmshMesh &mesh, std::optional<std::size_t> n_partitions) {
+  if ((mesh.partitions.size() == 1 && n_partitions != 1U) ||
+      !std::ranges::includes(mesh.partitions, mesh.neighbouring_partitions))
+    throw std::runtime_error(
+        std::format("this is only a piece of a split mesh, with partition {:n}{}; save the whole "
+                    "mesh as one file, without Mesh.PartitionSplitMeshFiles or -part_split",
+                    mesh.partitions, n_partitions ? std::format(" of {}", *n_partitions) : ""));
+}
+
+/// Nodes that are no corners of cells, such as the middles of edges, are left out.
+std::vector<PeriodicLink> between_vertices(std::vector<PeriodicLink> links,
+                                           const std::vector<std::size_t> &node_tags) {
+  std::unordered_map<std::size_t, std::size_t> numbers;
+  for (const std::size_t tag : node_tags)
+    numbers.emplace(tag, numbers.size());
+  for (PeriodicLink &link : links) {
+    std::erase_if(link.twins, [&](const auto &tags) {
+      return !numbers.contains(tags.first) || !numbers.contains(tags.second);
+    });
+    for (auto &[node, master] : link.twins)
+      std::tie(node, master) = std::pair(numbers.at(node), numbers.at(master));
+  }
+  return links;
 }
 
 } // namespace
 
-MeshedDomain read_gmsh(const std::filesystem::path &path, unsigned dimension) {
+MeshedDomain read_gmsh(const std::filesystem::path &path, unsigned dimension, Notes *notes) {
   if (dimension == 1)
     throw InputError(keys::mesh_file,
                      "a mesh file needs two or three variables; in one, give the corners");
   const auto &gmsh = *static_cast<const GmshModule *>(module_symbol("gmsh", "rhoflow_gmsh_module"));
   try {
-    return parse_mesh(without_byte_order_mark(read_file(path)), gmsh, dimension);
+    const MshSections sections = read_msh_sections(read_file(path));
+    GmshMesh mesh = parse_mesh(sections, gmsh, dimension);
+    mesh.partitions.insert_range(sections.partitions);
+    require_all_partitions(mesh, sections.n_partitions);
+    add_seams(mesh.domain, between_vertices(sections.links, mesh.node_tags));
+    if (!sections.links.empty() && mesh.domain.seams.empty())
+      add_note(notes, std::format("{}: $Periodic pairs no walls of the domain, and is left out",
+                                  path.string()));
+    return std::move(mesh.domain);
   } catch (const InputError &error) {
     throw InputError(keys::mesh_file, error.what());
   } catch (const std::system_error &) {

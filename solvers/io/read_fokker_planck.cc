@@ -1,9 +1,10 @@
 #include "solvers/io/read_fokker_planck.h"
 
 #include "meshes/imported_mesh.h"
+#include "meshes/seams.h"
 #include "solvers/formula/nearest_name.h"
-#include "solvers/formula/phrases.h"
 #include "solvers/io/gmsh_reader.h"
+#include "solvers/io/mesh_exits.h"
 #include "solvers/io/text.h"
 #include "solvers/io/values.h"
 
@@ -71,26 +72,19 @@ std::vector<AxisWalls> read_walls(const Values &values, const Names &variables,
   return walls;
 }
 
-void read_mesh(const Values &values, FokkerPlanckProblem &problem) {
-  for (const Key *key : {&keys::lower_corner, &keys::upper_corner, &keys::periodic})
+void read_mesh(const Values &values, FokkerPlanckProblem &problem, Notes *notes) {
+  for (const Key *key : {&keys::lower_corner, &keys::upper_corner})
     values.forbid(*key, "the mesh file defines the domain");
+  values.forbid(keys::periodic, "the mesh file defines the domain; make its walls periodic in "
+                                "Gmsh, with Periodic Curve or Periodic Surface");
   MeshedDomain &mesh =
-      problem.mesh.emplace(read_gmsh(values.path(keys::mesh_file), problem.dimension()));
-  Names names;
-  for (const auto &boundary : mesh.boundaries)
-    names.push_back(boundary.name);
-  if (values.has(keys::absorbing))
-    for (const std::string &name : split_list(values.text(keys::absorbing), ',')) {
-      const std::size_t index = std::ranges::find(names, folded(name), folded) - names.begin();
-      if (index == names.size())
-        throw InputError(keys::absorbing,
-                         std::format("the mesh has no boundary named '{}', only: {}", name,
-                                     names.empty() ? "none" : joined(names, ", ")));
-      mesh.boundaries[index].absorbs = true;
-    }
-  for (const Interval &side : box_around(mesh))
-    problem.walls.push_back(
-        {{WallKind::reflecting, side.lower}, {WallKind::reflecting, side.upper}});
+      problem.mesh.emplace(read_gmsh(values.path(keys::mesh_file), problem.dimension(), notes));
+  choose_exits(mesh, values.has(keys::absorbing) ? values.text(keys::absorbing) : "", notes);
+  for (const Interval &side : box_around(mesh)) {
+    const WallKind kind =
+        wraps_along(mesh, problem.walls.size()) ? WallKind::periodic : WallKind::reflecting;
+    problem.walls.push_back({{kind, side.lower}, {kind, side.upper}});
+  }
 }
 
 std::vector<Formula> read_diffusion(const Values &values, const Names &with_time) {
@@ -138,7 +132,7 @@ void read_scheme(const Values &values, FokkerPlanckProblem &problem) {
 
 } // namespace
 
-FokkerPlanckProblem read_fokker_planck(const ParameterFile &file) {
+FokkerPlanckProblem read_fokker_planck(const ParameterFile &file, Notes *notes) {
   file.require_kind(fokker_planck);
   const Values values(file);
   FokkerPlanckProblem problem;
@@ -153,7 +147,7 @@ FokkerPlanckProblem read_fokker_planck(const ParameterFile &file) {
   Names with_time = problem.variables;
   with_time.emplace_back("t");
   if (values.has(keys::mesh_file))
-    read_mesh(values, problem);
+    read_mesh(values, problem, notes);
   else
     problem.walls = read_walls(values, problem.variables, with_time);
 

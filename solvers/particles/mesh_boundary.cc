@@ -155,14 +155,28 @@ std::vector<WallPiece> wall_pieces(const MeshedDomain &mesh) {
     n_exits += boundary.absorbs;
   }
 
+  std::map<Vertices, Triple> jumps;
+  for (const MeshedDomain::Seam &seam : mesh.seams)
+    for (const auto &[facet, image] : seam.facets) {
+      jumps[sorted(facet)] = as_triple(seam.shift);
+      jumps[sorted(image)] = shifted({}, -1, as_triple(seam.shift));
+      // Curved twins are cut into the same flat pieces, so that no gap opens between them.
+      lone_faces.at(sorted(facet)).first = facet;
+      lone_faces.at(sorted(image)).first = image;
+    }
+
   std::vector<WallPiece> pieces;
   for (const auto &[key, lone] : lone_faces) {
     Triple centre{};
     for (const unsigned vertex : *lone.second)
       centre = shifted(centre, 1.0 / lone.second->size(), as_triple(mesh.vertices[vertex]));
     const auto exit = exits.find(key);
+    const std::size_t first = pieces.size();
     Face(mesh, lone.first)
         .cut(centre, exit == exits.end() ? std::nullopt : std::optional(exit->second), pieces);
+    if (const auto jump = jumps.find(key); jump != jumps.end())
+      for (WallPiece &piece : std::span(pieces).subspan(first))
+        piece.jump = jump->second;
   }
   return pieces;
 }

@@ -26,8 +26,11 @@ struct WallPiece {
   Triple inward;               ///< Of length 1.
   std::array<Triple, 2> duals; ///< Give the barycentric coordinates along the edges from `corner`.
   std::array<Interval, 3> bounds;
-  double size;                  ///< Length or area.
-  std::optional<unsigned> exit; ///< Its number among the absorbing boundaries.
+  double size;                     ///< Length or area.
+  std::optional<unsigned> exit;    ///< Its number among the absorbing boundaries.
+  std::optional<Triple> jump = {}; ///< On a periodic wall, to where a path comes back in.
+
+  bool reflects() const { return !exit && !jump; }
 };
 
 /// The faces that only one cell has, with curved ones cut into small flat pieces.

@@ -162,8 +162,11 @@ public:
   Box bounding_box(double /*time*/) const override {
     return {grid.extent.begin(), grid.extent.begin() + dimension};
   }
-  bool reflects_along(unsigned /*axis*/) const override {
-    return std::ranges::any_of(pieces, [](const WallPiece &piece) { return !piece.exit; });
+  bool reflects_along(unsigned axis) const override {
+    constexpr double round_off = 1e-9;
+    return std::ranges::any_of(pieces, [&](const WallPiece &piece) {
+      return piece.reflects() && std::abs(piece.inward[axis]) > round_off;
+    });
   }
   Point clearance(double /*time*/) const override { return Point(dimension, room); }
   double cost() const override { return 130 * (dimension - 1.0); }
@@ -205,21 +208,30 @@ public:
       Triple to{};
       double stride = 0;
       double trace = 0;
+      bool is_wrapped = false;
       for (unsigned axis = 0; axis < dimension; ++axis) {
         from[axis] = move.from[axis][path];
         to[axis] = move.to[axis][path];
         stride = std::max(stride, std::abs(to[axis] - from[axis]));
         trace += move.diffusion_at(path, axis, axis);
       }
-      const WallGrid::Bin &bin = grid.bin_at(from);
-      if (stride >= bin.wall.distance) {
-        to = bounced(move, path, from, to);
+      const WallGrid::Bin *bin = &grid.bin_at(from);
+      if (stride >= bin->wall.distance) {
+        const auto [end, jump] = bounced(move, path, from, to);
         for (unsigned axis = 0; axis < dimension; ++axis)
-          move.to[axis][path] = to[axis];
+          move.to[axis][path] = end[axis];
+        to = shifted(end, -1, jump);
+        // A step through a periodic wall is seen whole, from the side that is nearer to an exit.
+        if (jump != Triple{} && exit_height(end) < exit_height(from)) {
+          to = shifted(from, 1, jump);
+          from = end;
+          bin = &grid.bin_at(from);
+        }
+        is_wrapped = jump != Triple{};
       }
-      const double gap = std::max(0.0, bin.exit.distance - stride);
+      const double gap = std::max(0.0, bin->exit.distance - stride);
       if (gap * gap < Move::negligible_exponent * trace * move.length && move.weight[path] > 0)
-        absorb_between(move, path, from, to, *bin.exit.piece);
+        absorb_between(move, path, from, to, *bin->exit.piece, is_wrapped);
     }
   }
 
@@ -253,37 +265,52 @@ private:
     return product;
   }
 
-  Triple bounced(const Move &move, std::size_t path, const Triple &start, Triple to) const {
+  /// Roughly how far a point is from the nearest exit.
+  double exit_height(const Triple &point) const {
+    const WallGrid::Nearest &exit = grid.bin_at(point).exit;
+    return exit.piece ? std::max(exit.distance, exit.piece->height_of(point)) : infinity;
+  }
+
+  /// Where a step ends, and the sum of its jumps between periodic walls.
+  std::pair<Triple, Triple> bounced(const Move &move, std::size_t path, const Triple &start,
+                                    Triple to) const {
     constexpr unsigned max_bounces = 32;
     Triple from = start;
+    Triple jump{};
     for (unsigned bounce = 0; bounce < max_bounces; ++bounce) {
       const auto hit = first_hit(from, to);
       if (!hit)
-        return to;
+        return {to, jump};
       const WallPiece &piece = *hit->piece;
       if (piece.exit) {
         move.absorb(path, *piece.exit, 0, -1, 0);
         break;
       }
+      from = shifted(from, hit->fraction, shifted(to, -1, from));
+      if (piece.jump) {
+        for (Triple *point : {&from, &to, &jump})
+          *point = shifted(*point, 1, *piece.jump);
+        continue;
+      }
       const Triple push = conormal(move, path, piece.inward);
       const double across = inner(push, piece.inward);
-      from = shifted(from, hit->fraction, shifted(to, -1, from));
       to = across > 0 ? shifted(to, -2 * piece.height_of(to) / across, push)
                       : shifted(to, -2 * piece.height_of(to), piece.inward);
     }
-    return start;
+    return {start, {}};
   }
 
   /// The bridge counts if an absorbing wall is the first thing in the direction of `near`.
+  /// If the step `is_wrapped`, only `from` lies inside the mesh.
   void absorb_between(const Move &move, std::size_t path, const Triple &from, const Triple &to,
-                      const WallPiece &near) const {
+                      const WallPiece &near, bool is_wrapped) const {
     const auto across = [&](const WallPiece &piece) {
       return inner(conormal(move, path, piece.inward), piece.inward);
     };
     const double square_reach = Move::negligible_exponent * across(near) * move.length;
     if (near.height_of(from) * near.height_of(to) > square_reach)
       return;
-    const Triple &nearer = near.height_of(from) < near.height_of(to) ? from : to;
+    const Triple &nearer = is_wrapped || near.height_of(from) < near.height_of(to) ? from : to;
     const WallPiece *piece = &near;
     if (!near.covers(shifted(nearer, -near.height_of(nearer), near.inward))) {
       const auto hit = first_hit(nearer, shifted(nearer, -std::sqrt(square_reach), near.inward));

@@ -3,6 +3,7 @@
 #include <gmsh.h>
 
 #include <format>
+#include <ranges>
 #include <set>
 #include <unordered_map>
 
@@ -25,7 +26,8 @@ Edges edges_with_nodes(unsigned dimension, std::size_t n_corners) {
 
 class Reader {
 public:
-  explicit Reader(unsigned dimension) : dimension(dimension) {
+  Reader(unsigned dimension, bool has_switched_tags)
+      : dimension(dimension), has_switched_tags(has_switched_tags) {
     std::vector<std::size_t> tags;
     std::vector<double> coordinates;
     std::vector<double> unused;
@@ -34,15 +36,18 @@ public:
       nodes[tags[i]] = {coordinates[3 * i], coordinates[3 * i + 1], coordinates[3 * i + 2]};
   }
 
-  MeshedDomain read() {
+  GmshMesh read() {
     for_each_element(3, -1, [&](auto...) {
       if (dimension == 2)
         throw std::runtime_error("the mesh has three dimensions, but there are two variables");
     });
-    std::set<Vertices> seen; // Format 2.2 repeats an element for each of its physical groups.
+    // Format 2.2 repeats an element for each of its physical groups, which may reverse it.
+    std::set<Vertices> seen;
     for_each_element(dimension, -1, [&](std::span<const std::size_t> tags, std::size_t n_corners) {
       const Vertices corners = vertices(tags.first(n_corners));
-      if (seen.insert(corners).second)
+      Vertices key = corners;
+      std::ranges::sort(key);
+      if (seen.insert(std::move(key)).second)
         add_cell(corners, tags.subspan(n_corners));
     });
     if (domain.cells.empty())
@@ -51,14 +56,17 @@ public:
                                            dimension));
     require_flat();
     read_boundaries();
-    return std::move(domain);
+    read_partitions();
+    return std::move(mesh);
   }
 
 private:
   unsigned dimension;
+  bool has_switched_tags;
   std::unordered_map<std::size_t, std::array<double, 3>> nodes;
   std::unordered_map<std::size_t, unsigned> numbers;
-  MeshedDomain domain;
+  GmshMesh mesh;
+  MeshedDomain &domain = mesh.domain;
   Interval heights = Interval::empty();
 
   static void
@@ -99,8 +107,10 @@ private:
     Vertices result;
     for (const std::size_t tag : tags) {
       const auto [entry, is_new] = numbers.try_emplace(tag, domain.vertices.size());
-      if (is_new)
+      if (is_new) {
         domain.vertices.push_back(position(tag));
+        mesh.node_tags.push_back(tag);
+      }
       result.push_back(entry->second);
     }
     return result;
@@ -121,28 +131,84 @@ private:
       throw std::runtime_error("a mesh for two variables must lie in a plane of constant z");
   }
 
+  static std::vector<int> entities(int dim) {
+    gmsh::vectorpair found;
+    gmsh::model::getEntities(found, dim);
+    return {std::from_range, std::views::values(found)};
+  }
+
+  /// The dimension and tag of the entity that this is a partition of, or else its own.
+  static std::pair<int, int> whole_of(int dim, int entity) {
+    std::pair<int, int> parent;
+    gmsh::model::getParent(dim, entity, parent.first, parent.second);
+    return parent.first < 0 ? std::pair(dim, entity) : parent;
+  }
+
+  /// The entities of each group of facets.
+  std::map<int, std::vector<int>> boundary_groups() const {
+    const int dim = dimension - 1;
+    std::map<int, std::vector<int>> members;
+    for (const int entity : entities(dim)) {
+      // A face between partitions inherits the groups of the cells, whose tags mean other groups.
+      const auto [whole_dim, whole] = whole_of(dim, entity);
+      if (whole_dim != dim)
+        continue;
+      if (entity < 0)
+        throw std::runtime_error(std::format("the tag {} is negative", entity));
+      std::vector<int> groups{whole};
+      if (!has_switched_tags)
+        gmsh::model::getPhysicalGroupsForEntity(dim, whole, groups);
+      for (const int group : groups)
+        if (group != 0)
+          members[std::abs(group)].push_back(entity);
+    }
+    return members;
+  }
+
+  /// Groups that have one name are one boundary.
   void read_boundaries() {
-    gmsh::vectorpair groups;
-    gmsh::model::getPhysicalGroups(groups, dimension - 1);
-    for (const auto &[dim, group] : groups) {
-      MeshedDomain::Boundary &boundary = domain.boundaries.emplace_back();
-      gmsh::model::getPhysicalName(dim, group, boundary.name);
-      if (boundary.name.empty())
-        boundary.name = std::to_string(group);
-      std::vector<int> entities;
-      gmsh::model::getEntitiesForPhysicalGroup(dim, group, entities);
-      for (const int entity : entities)
-        for_each_element(dim, entity,
+    const auto groups = boundary_groups();
+    std::map<int, std::string> names;
+    for (const int group : std::views::keys(groups))
+      gmsh::model::getPhysicalName(dimension - 1, group, names[group]);
+    for (const auto &[group, members] : groups) {
+      std::string name = names[group];
+      if (name.empty()) {
+        name = std::to_string(group);
+        if (std::ranges::contains(std::views::values(names), name))
+          name.insert(0, "unnamed ");
+      }
+      auto boundary = std::ranges::find(domain.boundaries, name, &MeshedDomain::Boundary::name);
+      if (boundary == domain.boundaries.end())
+        boundary = domain.boundaries.insert(boundary, {name, {}});
+      for (const int entity : members)
+        for_each_element(dimension - 1, entity,
                          [&](std::span<const std::size_t> tags, std::size_t n_corners) {
-                           boundary.facets.push_back(vertices(tags.first(n_corners)));
+                           boundary->facets.push_back(vertices(tags.first(n_corners)));
                          });
     }
+  }
+
+  void read_partitions() {
+    for (const unsigned dim : {dimension - 1, dimension})
+      for (const int entity : entities(dim)) {
+        std::vector<int> partitions;
+        gmsh::model::getPartitions(dim, entity, partitions);
+        if (dim == dimension)
+          mesh.partitions.insert_range(partitions);
+        else if (partitions.size() > 1)
+          mesh.neighbouring_partitions.insert_range(partitions);
+      }
   }
 };
 
 /// This has a process to itself, so Gmsh's global state is never cleared.
-MeshedDomain read_mesh_file(const std::filesystem::path &path, unsigned dimension) {
+GmshMesh read_mesh_file(const std::filesystem::path &path, unsigned dimension, bool is_format_2) {
   gmsh::initialize(0, nullptr, false);
+  // Format 2 gives each element a group, but Gmsh keeps groups by entity, and converters put all
+  // elements into one entity. With the two tags switched, each group is an entity.
+  gmsh::option::setNumber("Mesh.SwitchElementTags", is_format_2 ? 1 : 0);
+  gmsh::option::setNumber("Mesh.PartitionConvertMsh2", 0);
   const auto damage = [&](const std::string &cause) {
     const bool says_more = !cause.contains(path.string());
     return std::runtime_error("the file is damaged, and Gmsh cannot read it" +
@@ -157,7 +223,7 @@ MeshedDomain read_mesh_file(const std::filesystem::path &path, unsigned dimensio
   } catch (const std::exception &error) {
     throw damage(error.what());
   }
-  return Reader(dimension).read();
+  return Reader(dimension, is_format_2).read();
 }
 
 } // namespace

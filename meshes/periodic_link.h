@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstddef>
+#include <utility>
+#include <vector>
+
+namespace rhoflow {
+
+/// A point, curve or surface whose mesh is a copy of another's.
+struct PeriodicLink {
+  int dim = 0;
+  int entity = 0;
+  int master = 0;
+  std::vector<std::pair<std::size_t, std::size_t>> twins = {}; ///< Each node, and the master's.
+};
+
+} // namespace rhoflow
