@@ -1,6 +1,7 @@
 #include "solvers/fokker_planck/model.h"
 
 #include "meshes/interfaces.h"
+#include "meshes/seams.h"
 #include "solvers/analysis/bounds.h"
 #include "solvers/analysis/identities.h"
 #include "solvers/analysis/pulses.h"
@@ -165,8 +166,10 @@ Model::Model(const FokkerPlanckProblem &problem)
     potential_has_roots |= is_root(step.formula);
   has_free_energy = problem.temperature &&
                     std::ranges::all_of(problem.force, [](auto &f) { return f.equals(0); });
-  is_gradient_flow =
-      has_free_energy && *problem.temperature > 0 && !depends_on_time && potential_wraps(*this);
+  is_gradient_flow = has_free_energy && *problem.temperature > 0 && !depends_on_time &&
+                     potential_wraps(*this) &&
+                     (!problem.mesh ||
+                      agrees_across_seams(*problem.mesh, problem.potential, *problem.temperature));
   require_well_posed_limit();
 }
 
