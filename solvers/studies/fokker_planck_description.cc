@@ -1,6 +1,7 @@
 #include "solvers/studies/fokker_planck_description.h"
 
 #include "solvers/formula/phrases.h"
+#include "solvers/io/mesh_exits.h"
 
 #include <format>
 
@@ -38,8 +39,7 @@ std::string domain_text(const FokkerPlanckProblem &problem, const Texts &names) 
   Texts parts;
   if (const auto &mesh = problem.mesh) {
     parts.push_back(std::format("a mesh of {} cells", mesh->cells.size()));
-    for (const auto &boundary : mesh->boundaries)
-      parts.push_back(boundary.name + (boundary.absorbs ? " absorbs" : " reflects"));
+    parts.append_range(wall_texts(*mesh));
     return listed(parts);
   }
   for (unsigned d = 0; d < problem.dimension(); ++d) {

@@ -12,12 +12,14 @@ namespace {
 class FokkerPlanckStudy : public Study {
 public:
   explicit FokkerPlanckStudy(const ParameterFile &file)
-      : problem(read_fokker_planck(file)), survey(survey_fokker_planck(problem)) {
+      : problem(read_fokker_planck(file, &notes)), survey(survey_fokker_planck(problem)) {
     require_suitable_scheme(problem);
   }
 
   Kinds kind() const override { return fokker_planck; }
-  Description describe() const override { return describe_fokker_planck(problem, survey); }
+  Description describe() const override {
+    return with_notes(describe_fokker_planck(problem, survey), notes);
+  }
   Scene scene() const override {
     return {problem.variables, problem.output_times, conforming::Model(problem).dynamics()};
   }
@@ -32,6 +34,7 @@ public:
   }
 
 private:
+  Notes notes;
   FokkerPlanckProblem problem;
   FokkerPlanckSurvey survey;
 };

@@ -30,7 +30,8 @@ std::string kinks_text(const Formula &formula, const std::vector<std::string> &n
 
 class MeanFieldStudy : public Study {
 public:
-  explicit MeanFieldStudy(const ParameterFile &file) : model(read_mean_field(file)), file(file) {}
+  explicit MeanFieldStudy(const ParameterFile &file)
+      : model(read_mean_field(file, &notes)), file(file) {}
 
   Kinds kind() const override { return mean_field; }
 
@@ -41,7 +42,7 @@ public:
     std::vector<std::string> variables = problem.variables;
     for (unsigned axis = 0; axis < problem.dimension(); ++axis)
       variables[axis] += problem.is_periodic(axis) ? " (periodic)" : "";
-    return {
+    const Description lines{
         {"Equation", equation_text()},
         {"Variables", joined(variables, ", ")},
         {"Unit", file.text(keys::unit) + kinks_text(problem.unit, unit_names)},
@@ -56,6 +57,7 @@ public:
                                 problem.fluctuations.from_sgd ? "; variances from SGD" : "")},
         {"Times", std::format("{}, to a tolerance of {:g}", file.text(keys::output_times),
                               problem.tolerance.value)}};
+    return with_notes(lines, notes);
   }
 
   Scene scene() const override {
@@ -111,6 +113,7 @@ private:
                        problem.inputs.size() == 1 ? "" : "s", model.target_size);
   }
 
+  Notes notes;
   MeanFieldModel model;
   ParameterFile file;
 };

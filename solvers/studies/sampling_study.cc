@@ -65,7 +65,7 @@ Description checked_description(const SamplingProblem & /*problem*/, const Regre
 class SamplingStudy : public Study {
 public:
   explicit SamplingStudy(const ParameterFile &file)
-      : problem(read_sampling(file)),
+      : problem(read_sampling(file, &notes)),
         description(
             std::visit([&](const auto &target) { return checked_description(problem, target); },
                        problem.target)) {
@@ -82,7 +82,7 @@ public:
   }
 
   Kinds kind() const override { return sampling; }
-  Description describe() const override { return description; }
+  Description describe() const override { return with_notes(description, notes); }
   Results solve(Observer &observer) const override {
     return std::visit([&](const auto &target) { return sample(problem, target, observer); },
                       problem.target);
@@ -90,6 +90,7 @@ public:
   Results cross_check(Observer & /*observer*/) const override { return {}; }
 
 private:
+  Notes notes;
   SamplingProblem problem;
   Description description;
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "solvers/io/density_plots.h"
+#include "solvers/io/notes.h"
 #include "solvers/io/parameter_file.h"
 #include "solvers/io/report.h"
 #include "solvers/problem/observer.h"
@@ -20,6 +21,13 @@ public:
   /// The particles' estimates, under the solver's names. Empty if the cross-check is off.
   virtual Results cross_check(Observer &observer) const = 0;
 };
+
+/// The description, followed by the notes on the files that were read.
+inline Description with_notes(Description lines, const Notes &notes) {
+  for (const std::string &note : notes)
+    lines.emplace_back("Note", note);
+  return lines;
+}
 
 /// Reads every formula and file, and throws an `InputError` for any fault found without solving.
 std::unique_ptr<Study> read_study(const ParameterFile &file);
