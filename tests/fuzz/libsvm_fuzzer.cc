@@ -6,8 +6,9 @@
 namespace rhoflow::testing {
 
 void try_input(const std::string &bytes) {
+  Notes notes;
   const Examples examples =
-      read_libsvm(saved_as(bytes.starts_with("\x1f\x8b") ? "data.gz" : "data", bytes));
+      read_libsvm(saved_as(bytes.starts_with("\x1f\x8b") ? "data.gz" : "data", bytes), &notes);
   std::size_t n_rows = 0;
   std::size_t n_entries = 0;
   for (const Examples::Block &block : examples.blocks) {
