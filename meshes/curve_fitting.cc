@@ -352,13 +352,22 @@ Mesh fit_curves(Polytopes polygons, const Interfaces &interfaces,
   Triangulation straight(polygons, interfaces.smallest_loop);
   for (const Vec &tip : interfaces.tips)
     straight.pin(tip);
-  for (const Plane &plane : interfaces.planes)
-    straight.fit(level_set_of(plane), false);
+  const auto fit_planes = [&](Triangulation &triangulation) {
+    for (const Plane &plane : interfaces.planes)
+      triangulation.fit(level_set_of(plane), false);
+  };
+  // A cut beside a curved wall may leave a sliver that the wall passes through. Halving that does
+  // not mend it, so such cells are refined first and cut afterwards.
+  const bool has_curved_walls = !polygons.curved_edges.empty();
+  if (!has_curved_walls)
+    fit_planes(straight);
 
   std::vector<Trouble> troubles;
   for (int attempt = 0;; ++attempt) {
     Triangulation curved = straight;
     curved.refine_near(troubles);
+    if (has_curved_walls)
+      fit_planes(curved);
     for (const LevelSet &curve : interfaces.curves)
       curved.fit(curve, true);
     for (const auto &[wall, twin, shift] : periodic) {

@@ -10,6 +10,8 @@
 
 #include <format>
 #include <numbers>
+#include <numeric>
+#include <random>
 
 namespace rhoflow::testing {
 namespace {
@@ -191,6 +193,29 @@ TEST_F(SavedMeshes, ArePeriodicAlongAnyShift) {
   ASSERT_TRUE(sampled);
   EXPECT_NEAR(sampled->value, exact, 4 * sampled->error);
   EXPECT_LT(sampled->error, 0.015);
+}
+
+TEST_F(SavedMeshes, KeepTheirAreaWhereverCurvedWallsAreCut) {
+  // Both sides are the same arc, so the area is 1.
+  save(boost::replace_all_copy(
+           boost::replace_all_copy(parallelogram(), "Line(2)={2,3};",
+                                   "Point(5)={-1,0.5,0}; Point(6)={0,0.5,0}; Circle(2)={2,6,3};"),
+           "Line(4)={1,4};", "Circle(4)={1,5,4};") +
+       "Periodic Curve{2}={4} Translate{1,0,0}; Mesh.ElementOrder=2;");
+  MeshedDomain domain = *problem_with(with_mesh({})).mesh;
+  const MeshedDomain walled{domain.vertices, domain.cells, {}, domain.midpoints};
+  std::mt19937 random(3);
+  std::uniform_real_distribution<double> uniform(-1, 1);
+  for (int trial = 0; trial < 60; ++trial) {
+    const double slope = 3 * std::pow(uniform(random), 3);
+    const Formula line =
+        Formula::variable(1) + slope * Formula::variable(0) - 0.5 * (1 + uniform(random));
+    const conforming::Space space(
+        FittedMesh({Formula::apply(Operation::abs, {line})}, trial % 2 == 0 ? domain : walled)
+            .mesh(),
+        8);
+    EXPECT_NEAR(std::reduce(space.weights.begin(), space.weights.end()), 1, 1e-8) << trial;
+  }
 }
 
 TEST_F(SavedMeshes, ArePeriodicInThreeDimensions) {
