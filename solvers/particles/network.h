@@ -39,6 +39,7 @@ public:
   void noisy_step(const Batch &batch, double length, const RandomStream &random);
 
   const Columns &units() const { return state; }
+  void move_to(Columns units) { state = std::move(units); }
   std::size_t width() const { return state.front().size(); }
   std::size_t n_gradients() const { return gradient_count; }
 

@@ -183,8 +183,8 @@ private:
   /// differences.
   Record path_pair(const NetworkGroup &group, std::size_t index) {
     std::array networks{source.untrained(group, index), source.untrained(group, index)};
-    const std::array rules{TrainingRule(source, group, index, own_path(group, 2 * index)),
-                           TrainingRule(source, group, index, own_path(group, 2 * index + 1))};
+    std::array rules{TrainingRule(source, group, index, own_path(group, 2 * index)),
+                     TrainingRule(source, group, index, own_path(group, 2 * index + 1))};
     const Batch &batch = rules[0].examples;
     Record record;
     double now = 0;
@@ -221,7 +221,7 @@ private:
   Record descend(const NetworkGroup &group, std::size_t index) {
     Network network = source.untrained(group, index, problem.fluctuations.has_poisson_width);
     const bool has_own_path = problem.batches && problem.batches->has_discrete_particles;
-    const TrainingRule rule(source, group, index, has_own_path ? own_path(group, index) : 0);
+    TrainingRule rule(source, group, index, has_own_path ? own_path(group, index) : 0);
     const bool is_pictured = group.id == plan.descent.id && index == 0 && observer.wants_frames();
     const auto frame_times = problem.frame_times();
     Record record;
