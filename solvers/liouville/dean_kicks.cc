@@ -23,7 +23,7 @@ DeanKicks::DeanKicks(const Survey &survey, const PointField &field, const Shared
   input_functions = modes.householderQr().solve(units);
 }
 
-Matrix DeanKicks::displacement(const NoiseInterval &interval, const Vector &residual,
+Matrix DeanKicks::displacement(const std::vector<double> &increments, const Vector &residual,
                                const PointsView &points, const Vector &weights,
                                const Team &team) const {
   const Index c_axis = points.cols() - 1;
@@ -32,7 +32,6 @@ Matrix DeanKicks::displacement(const NoiseInterval &interval, const Vector &resi
           ? Vector(input_functions.transpose() * (residual + field.modes->target))
           : team.sums(model.outputs(points.leftCols(c_axis),
                                     weights.cwiseProduct(points.col(c_axis)), inputs));
-  const std::vector<double> increments = path.weights(interval);
   const Vector misses =
       (outputs - as_vector(path.examples.targets)).cwiseProduct(as_vector(increments));
   Matrix moves(points.rows(), points.cols());
@@ -54,13 +53,22 @@ Matrix DeanKicks::displacement(const NoiseInterval &interval, const Vector &resi
 double DeanKicks::apply(ExplicitStepper &stepper, const Vector &residual, const Vector &weights,
                         const Team &team) const {
   std::size_t next = noise.first_from(stepper.time());
-  if (next < noise.intervals.size() && noise.intervals[next].centre() == stepper.time()) {
+  if (next < noise.intervals.size() && noise.intervals[next].kick_time == stepper.time()) {
     const Eigen::Map<const Matrix> points(stepper.state().data(), weights.size(),
                                           model.problem.dimension());
     stepper.jump_by(
-        displacement(noise.intervals[next++], residual, points, weights, team).reshaped());
+        displacement(path.weights(noise.intervals[next++]), residual, points, weights, team)
+            .reshaped());
   }
-  return next < noise.intervals.size() ? noise.intervals[next].centre() : infinity;
+  return next < noise.intervals.size() ? noise.intervals[next].kick_time : infinity;
+}
+
+Matrix DeanKicks::observed(double time, const PointsView &points, const Vector &weights,
+                           const Team &team) const {
+  const auto lag = noise.lag(path, time);
+  if (!lag)
+    return points;
+  return points + displacement(*lag, field.residual(points, weights, team), points, weights, team);
 }
 
 double DeanKicks::work(double time, Index n_points) const {

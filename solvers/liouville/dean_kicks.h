@@ -17,6 +17,9 @@ public:
   /// Returns the time of the next.
   double apply(ExplicitStepper &stepper, const Vector &residual, const Vector &weights,
                const Team &team) const;
+  /// The points as an observation at `time` sees them, with the noise up to just that time.
+  Matrix observed(double time, const PointsView &points, const Vector &weights,
+                  const Team &team = Team::alone()) const;
   /// The modelled work of the kicks up to `time`.
   double work(double time, Index n_points) const;
 
@@ -30,7 +33,7 @@ private:
   /// white noise excites beyond any modes.
   Matrix input_functions;
 
-  Matrix displacement(const NoiseInterval &interval, const Vector &residual,
+  Matrix displacement(const std::vector<double> &increments, const Vector &residual,
                       const PointsView &points, const Vector &weights, const Team &team) const;
 };
 

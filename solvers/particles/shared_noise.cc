@@ -3,6 +3,7 @@
 #include "solvers/particles/network.h"
 #include "solvers/problem/input_error.h"
 
+#include <functional>
 #include <numeric>
 
 namespace rhoflow {
@@ -13,6 +14,17 @@ constexpr int top_noise_level = 20;
 /// Beyond the substreams of the networks.
 constexpr std::uint64_t noise_substream = std::uint64_t{1} << 24U;
 constexpr double max_noise_intervals = 4e6;
+/// The most that an interval may be, times the fastest rate of training. The variance that
+/// increments at the centres give is then off by under 3%.
+constexpr double max_interval_stiffness = 0.4;
+/// Times that differ by this share are the same, typed in different ways.
+constexpr double time_round_off = 1e-12;
+
+/// The greatest level whose intervals are no longer than `length`.
+int level_within(double length, double learning_rate) {
+  return static_cast<int>(std::clamp<double>(std::floor(std::log2(length / learning_rate) + 1e-9),
+                                             -60, top_noise_level));
+}
 
 } // namespace
 
@@ -20,26 +32,61 @@ NoisePath::NoisePath(const MeanFieldProblem &problem, Batch examples, std::uint6
     : examples(std::move(examples)), batches(*problem.batches),
       random{problem.particles.seed, number, noise_substream + 1} {}
 
-std::vector<double> NoisePath::weights(const NoiseInterval &interval) const {
-  std::vector<double> increments(examples.size());
-  std::vector<double> normals(examples.size());
+/// Turns the Brownian increments over an interval into those over one of its halves.
+void NoisePath::narrow(std::vector<double> &increments, const NoiseInterval &half) const {
   RandomStream stream = random;
-  for (int level = top_noise_level; level >= interval.level; --level, ++stream.substream) {
-    const std::uint64_t index = interval.index >> std::min(level - interval.level, 63);
-    const double length = std::ldexp(batches.learning_rate, level);
-    const bool is_top = level == top_noise_level;
-    stream.normal(is_top ? index : index / 2, normals);
-    const double deviation =
-        is_top ? std::sqrt(length) : (index % 2 == 0 ? 1 : -1) * std::sqrt(length / 2);
-    for (std::size_t q = 0; q < normals.size(); ++q)
-      increments[q] = increments[q] / 2 + deviation * normals[q];
+  stream.substream += top_noise_level - half.level;
+  std::vector<double> normals(increments.size());
+  stream.normal(half.index / 2, normals);
+  const double deviation = (half.index % 2 == 0 ? 1 : -1) * std::sqrt(half.length / 2);
+  for (std::size_t q = 0; q < normals.size(); ++q)
+    increments[q] = increments[q] / 2 + deviation * normals[q];
+}
+
+std::vector<double> NoisePath::increments(const NoiseInterval &interval) const {
+  if (interval.level < top_noise_level) {
+    auto whole = increments({interval.level + 1, interval.index / 2, 2 * interval.length});
+    narrow(whole, interval);
+    return whole;
   }
+  std::vector<double> normals(examples.size());
+  random.normal(interval.index, normals);
+  for (double &normal : normals)
+    normal *= std::sqrt(interval.length);
+  return normals;
+}
+
+std::vector<double> NoisePath::as_weights(std::vector<double> increments) const {
   for (std::size_t q = 0; q < increments.size(); ++q)
     increments[q] *= std::sqrt(batches.theta() * examples.weights[q]);
   const double total = std::reduce(increments.begin(), increments.end());
   for (std::size_t q = 0; q < increments.size(); ++q)
     increments[q] -= examples.weights[q] * total;
   return increments;
+}
+
+std::vector<double> NoisePath::weights(const NoiseInterval &interval) const {
+  return as_weights(increments(interval));
+}
+
+/// One Brownian bridge for each binary digit of the time.
+std::vector<double> NoisePath::weights_until(const NoiseInterval &interval, double time) const {
+  std::vector<double> sum(examples.size());
+  std::vector<double> rest = increments(interval);
+  NoiseInterval around = interval;
+  for (double left = time - interval.span().lower; left > time_round_off * time;) {
+    std::vector<double> first = rest;
+    narrow(first, around.half(0));
+    const bool is_in_second = left >= around.length / 2 - time_round_off * time;
+    around = around.half(is_in_second ? 1 : 0);
+    if (is_in_second) {
+      left -= around.length;
+      std::ranges::transform(sum, first, sum.begin(), std::plus());
+      std::ranges::transform(rest, first, rest.begin(), std::minus());
+    } else
+      rest = std::move(first);
+  }
+  return as_weights(std::move(sum));
 }
 
 SharedNoise::SharedNoise(const MeanFieldProblem &problem)
@@ -51,32 +98,61 @@ SharedNoise::SharedNoise(const MeanFieldProblem &problem)
     n_examples = std::min(n_examples, data->targets.size());
   const double end = problem.output_times.back();
   const double rate = problem.batches->learning_rate;
-  const auto given = problem.discretization.time_step;
-  const double longest =
-      given ? *given : std::max(std::min(std::max(rate, end / 512), 0.4 / stiffness()), end / 1e5);
-  const int level = static_cast<int>(
-      std::clamp<double>(std::floor(std::log2(longest / rate) + 1e-9), -60, top_noise_level));
+  const double accurate = max_interval_stiffness / stiffness();
+  const int step_level = level_within(std::fmin(rate, accurate), rate);
+  step_length = std::ldexp(rate, step_level);
+
+  // A first guess: some hundred intervals, and up to 1e5 where stiffness needs them.
+  const double merged = std::max(std::fmin(end / 512, accurate), end / 1e5);
+  const double longest = std::min(merged, problem.discretization.time_step.value_or(infinity));
+  const int level = std::max(step_level, level_within(longest, rate));
   usual_length = std::ldexp(rate, level);
-  if (end / usual_length > max_noise_intervals)
-    throw InputError(given ? keys::time_step : keys::learning_rate,
-                     "the noise would need more than 4 million increments");
+  require_few_intervals();
+  // A merged interval is short beside the time that has passed, as the noise is small at first.
+  const auto add_graded = [&](this const auto &self, const NoiseInterval &interval) -> void {
+    if (interval.index >= 4 || interval.level == step_level)
+      return add(interval, infinity);
+    self(interval.half(0));
+    self(interval.half(1));
+  };
   for (std::uint64_t index = 0; index * usual_length < end; ++index)
-    add({level, index, usual_length});
+    add_graded({level, index, usual_length});
 }
 
-/// An increment acts all at once, so it must be short beside an output time, and must not reach far
-/// across one.
-void SharedNoise::add(const NoiseInterval &interval) {
-  const double start = interval.index * interval.length;
-  const auto output = std::ranges::upper_bound(problem.output_times, start * (1 + 1e-12));
-  if (output == problem.output_times.end())
+void SharedNoise::require_few_intervals() const {
+  if (problem.output_times.back() / usual_length > max_noise_intervals)
+    throw InputError(problem.discretization.time_step ? keys::time_step : keys::learning_rate,
+                     "up to the last output time, the noise would need more than 4 million "
+                     "increments");
+}
+
+void SharedNoise::add(NoiseInterval interval, double longest) {
+  if (interval.span().lower >= problem.output_times.back())
     return;
-  const bool straddles = *output < (start + interval.length) * (1 - 1e-12);
-  const double longest = std::min(usual_length, *output / 4) / (straddles ? 8 : 1);
-  if (interval.length <= longest * (1 + 1e-9))
-    return intervals.push_back(interval);
-  for (const std::uint64_t half : {0, 1})
-    add({interval.level - 1, 2 * interval.index + half, interval.length / 2});
+  if (interval.length > longest) {
+    add(interval.half(0), longest);
+    return add(interval.half(1), longest);
+  }
+  const double centre = interval.span().centre();
+  const auto later = std::ranges::upper_bound(problem.output_times, centre * (1 + time_round_off));
+  const bool is_at_output =
+      later != problem.output_times.begin() && *(later - 1) >= centre * (1 - time_round_off);
+  interval.kick_time = is_at_output ? *(later - 1) : centre;
+  intervals.push_back(interval);
+}
+
+SharedNoise SharedNoise::halved(int count, bool splits_steps) const {
+  const auto shortened = [&](double length) {
+    return std::max(std::ldexp(length, -count), splits_steps ? 0 : step_length);
+  };
+  SharedNoise finer = *this;
+  finer.usual_length = shortened(usual_length);
+  if (!splits_steps)
+    finer.require_few_intervals();
+  finer.intervals.clear();
+  for (const NoiseInterval &interval : intervals)
+    finer.add(interval, shortened(interval.length));
+  return finer;
 }
 
 /// About the fastest rate of training: the Frobenius norm of the kernel MF (19), for weights that
@@ -125,7 +201,20 @@ NoisePath SharedNoise::path(std::uint64_t number) const {
 }
 
 std::size_t SharedNoise::first_from(double time) const {
-  return std::ranges::lower_bound(intervals, time, {}, &NoiseInterval::centre) - intervals.begin();
+  return std::ranges::lower_bound(intervals, time, {}, &NoiseInterval::kick_time) -
+         intervals.begin();
+}
+
+std::optional<std::vector<double>> SharedNoise::lag(const NoisePath &path, double time) const {
+  const auto around =
+      std::ranges::upper_bound(intervals, time * (1 + time_round_off), {},
+                               [](const NoiseInterval &interval) { return interval.span().upper; });
+  if (around == intervals.end() || around->span().lower >= time * (1 - time_round_off))
+    return std::nullopt;
+  std::vector<double> weights = path.weights_until(*around, time);
+  if (around->kick_time < time)
+    std::ranges::transform(weights, path.weights(*around), weights.begin(), std::minus());
+  return weights;
 }
 
 } // namespace rhoflow

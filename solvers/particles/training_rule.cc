@@ -16,20 +16,29 @@ bool TrainingRule::drift(Network &network, double duration) const {
   return true;
 }
 
-bool TrainingRule::follow_sde(Network &network, Interval span) const {
+bool TrainingRule::follow_sde(Network &network, Interval span) {
+  if (unobserved)
+    network.move_to(*std::exchange(unobserved, std::nullopt));
   const SharedNoise &noise = *source.shared_noise;
   const NoisePath path = noise.path(path_number);
   Batch weighted = path.examples;
   double now = span.lower;
   for (std::size_t k = noise.first_from(span.lower); k < noise.first_from(span.upper); ++k) {
     const NoiseInterval &interval = noise.intervals[k];
-    const double before = std::exchange(now, interval.centre());
+    const double before = std::exchange(now, interval.kick_time);
     if (!drift(network, now - before))
       return false;
     weighted.weights = path.weights(interval);
     network.kick(weighted);
   }
-  return drift(network, span.upper - now);
+  if (!drift(network, span.upper - now))
+    return false;
+  if (auto lag = noise.lag(path, span.upper)) {
+    unobserved = network.units();
+    weighted.weights = std::move(*lag);
+    network.kick(weighted);
+  }
+  return true;
 }
 
 /// A group with longer steps gets larger batches, which keeps theta. A step that would pass the
@@ -47,7 +56,7 @@ void TrainingRule::take_sgd_steps(Network &network, Interval span) const {
   }
 }
 
-bool TrainingRule::train(Network &network, Interval span) const {
+bool TrainingRule::train(Network &network, Interval span) {
   const auto &batches = source.problem.batches;
   if (!batches)
     return drift(network, span.width());

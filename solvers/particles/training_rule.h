@@ -12,8 +12,8 @@ public:
   TrainingRule(const NetworkSource &source, const NetworkGroup &group, std::size_t index,
                std::uint64_t path_number);
 
-  /// Returns false if the network blows up.
-  bool train(Network &network, Interval span) const;
+  /// Each span must follow the last one, with the same network. Returns false if that blows up.
+  bool train(Network &network, Interval span);
 
   Batch examples;
 
@@ -22,9 +22,11 @@ private:
   NetworkGroup group;
   std::uint64_t path_number;
   RandomStream thermal_noise;
+  /// Where the units go on from, if the last span ended inside an interval of the shared noise.
+  std::optional<Columns> unobserved;
 
   bool drift(Network &network, double duration) const;
-  bool follow_sde(Network &network, Interval span) const;
+  bool follow_sde(Network &network, Interval span);
   void take_sgd_steps(Network &network, Interval span) const;
 };
 

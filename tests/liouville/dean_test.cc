@@ -94,7 +94,7 @@ TEST(Dean, NetworksOnTheSamePathDifferByTheRootOfTheirWidth) {
     double square = 0;
     for (std::size_t index = 0; index < group.count; ++index) {
       Network network = source.untrained(group, index);
-      const TrainingRule rule(source, group, index, path);
+      TrainingRule rule(source, group, index, path);
       EXPECT_TRUE(rule.train(network, {0, 1}));
       const auto values = network.observe(rule.examples);
       for (std::size_t k = 3; k < names.size(); ++k)
