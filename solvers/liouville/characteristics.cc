@@ -113,10 +113,16 @@ Trajectory carry(const MeanFieldModel &model, const PointField &field, WeightedP
       if (settings.bookmark)
         settings.bookmark->offer(stepper, trajectory);
     }
-    const auto points = as_points(stepper.state(), n);
+    Matrix points = as_points(stepper.state(), n);
+    const Vector unobserved = trajectory.history.residuals.back();
+    if (settings.kicks) {
+      points = settings.kicks->observed(end, points, start.weights, team);
+      trajectory.history.residuals.back() = field.residual(points, start.weights, team);
+    }
     UnitMeasure units = UnitMeasure::of_points(points, start.weights);
     trajectory.record_output(model, units, integrate_averages(model, points, start.weights), 0,
                              team);
+    trajectory.history.residuals.back() = unobserved;
     if (settings.keeps_frames && std::ranges::binary_search(frame_times, end))
       trajectory.frames.push_back(std::move(units));
   }

@@ -1,4 +1,5 @@
 #include "solvers/formula/phrases.h"
+#include "solvers/liouville/dean_increments.h"
 #include "solvers/liouville/dean_kicks.h"
 #include "solvers/liouville/ladder.h"
 #include "solvers/liouville/watersheds.h"
@@ -32,7 +33,7 @@ public:
       : survey(survey), accuracy(std::max(survey.first_accuracy(), 1e-8)),
         upcoming_work((n_replicas + 1) * survey.trajectory.work), hoped_work(upcoming_work) {
     if (survey.model.problem.batches)
-      noise.emplace(survey.model.problem);
+      noise.emplace(increments_for_tolerance(survey));
   }
 
   void climb(Observer &observer) override {
@@ -193,6 +194,8 @@ private:
     const double unchecked = improves_modes(own, finer) ? 0 : own.modes->error / 8;
     Vector floor =
         (0.1 * accuracy + unchecked + 1e-14) * allowed / survey.model.problem.tolerance.value;
+    if (noise && noise->merges_steps())
+      floor += merged_steps_share * allowed;
     floor[0] = 1e-14;
     return 0.75 * pooled_difference(own.values[time], finer.values[time], allowed) + floor;
   }
