@@ -50,15 +50,23 @@ Matrix own_noise(const LinearizedRun &run, const Vector &density, const Matrix &
   return run.space.team->sums(std::move(sum));
 }
 
+/// The integrals of rho psi_a psi_b.
+Matrix mean_products(const LinearizedRun &run, const Vector &density, const Matrix &block) {
+  const Matrix weighted = run.weights.cwiseProduct(density).asDiagonal() * block;
+  return run.space.team->sums<Matrix>(block.transpose() * weighted);
+}
+
 /// Takes the block back to step `first`, and gathers the leg's integrals, at the `n_left` steps
 /// from there on that are still to be done.
 void walk_back(LinearizedRun &run, std::size_t first, std::size_t last, std::size_t &n_left,
-               bool keeps_responses, Matrix &block, BackwardLeg &leg,
+               BackwardSettings::Keeps keeps, Matrix &block, BackwardLeg &leg,
                const std::function<void(double)> &after_step) {
   const MeanFieldProblem &problem = run.survey.model.problem;
   const auto times = std::span(run.trajectory.history.times).subspan(first, last - first + 1);
   const Vector time_weights = integration_weights(times);
   Matrix response(run.advection.modes.size(), block.cols());
+  Matrix overlap = response;
+  const bool keeps_balance = keeps != BackwardSettings::Keeps::covariances;
   leg.impulse_times = path_times(run, times);
   leg.impulses.resize(leg.impulse_times.size(), Matrix::Zero(response.rows(), response.cols()));
 
@@ -67,6 +75,8 @@ void walk_back(LinearizedRun &run, std::size_t first, std::size_t last, std::siz
     const std::size_t i = --n_left;
     if (problem.noise.temperature > 0 && problem.fluctuations.from_start)
       leg.noise += time_weights[i] * own_noise(run, states[0].density, block);
+    if (keeps_balance && (i == 0 || i + 1 == times.size()))
+      leg.damped += (i == 0 ? -1 : 1) * mean_products(run, states[0].density, block);
     const double length = i > 0 ? times[i] - times[i - 1] : 0;
     if (i > 0) {
       states.push_back(run.replay.at_time(times[i] - length / 2, first, last));
@@ -75,6 +85,8 @@ void walk_back(LinearizedRun &run, std::size_t first, std::size_t last, std::siz
     const auto half_step = i > 0 ? run.advection.half_step(length, true) : nullptr;
     for_each_with(*run.space.team, block.cols(), [&](std::size_t k) {
       Vector test = block.col(k);
+      if (keeps_balance)
+        overlap.col(k) = output_modes(run.advection, states[0].density.cwiseProduct(test));
       const auto rate = [&](int n_half_steps, const Vector &at) {
         Vector own_response;
         Vector result = states[n_half_steps].adjoint(at, own_response);
@@ -94,39 +106,20 @@ void walk_back(LinearizedRun &run, std::size_t first, std::size_t last, std::siz
     const auto [offset, shares] = cubic_stencil(leg.impulse_times, times[i]);
     for (Index k = 0; k < shares.size(); ++k)
       leg.impulses[offset + k] += time_weights[i] * shares[k] * response;
-    if (keeps_responses)
+    if (keeps_balance) {
+      const Matrix gain = time_weights[i] * overlap.transpose() * response;
+      leg.damped += gain + gain.transpose() - (i == 0 ? 1 : 0) * leg.noise;
+    }
+    if (keeps == BackwardSettings::Keeps::everything) {
       leg.responses.insert(leg.responses.begin(), response);
+      leg.overlaps.insert(leg.overlaps.begin(), overlap);
+    }
     states = std::vector{std::move(states.back())};
     after_step(times[i]);
   }
 }
 
 } // namespace
-
-Matrix Observed::on(const DgSpace &space) const {
-  Matrix values = Matrix::Zero(space.size(), size());
-  const Matrix units = model.unit.values(space.y_nodes.points, inputs);
-  const Index n_averages = model.averages.size();
-  parallel_for(size(), [&](Index k) {
-    Vector column = Vector::Zero(space.size());
-    if (k < n_averages)
-      space.represent(model.averages[k], {column.data(), static_cast<std::size_t>(column.size())});
-    else
-      space.add_times_c(units.col(k - n_averages), column);
-    values.col(k) = column;
-  });
-  return values;
-}
-
-Matrix Observed::at(const PointsView &points) const {
-  const Index c_axis = points.cols() - 1;
-  Matrix values(points.rows(), size());
-  for (std::size_t k = 0; k < model.averages.size(); ++k)
-    values.col(k) = evaluate(Evaluator(model.averages[k]), points);
-  values.rightCols(inputs.rows()) =
-      points.col(c_axis).asDiagonal() * model.unit.values(points.leftCols(c_axis), inputs);
-  return values;
-}
 
 LinearizedRun::LinearizedRun(const DgDesign &design, const DgSolution &solution, int level)
     : survey(design.survey), space(*solution.space), trajectory(solution.trajectory), level(level),
@@ -141,40 +134,53 @@ std::size_t LinearizedRun::step_of(double time) const {
          trajectory.history.times.begin();
 }
 
-Matrix compress(Matrix &block, const Vector &weights, double accuracy, const Team &team) {
+MeshFunctions LinearizedRun::functions(const Observed &observed, double end) {
+  return {observed, space, start.cwiseAbs() + replay.at_step(step_of(end)).density.cwiseAbs(),
+          level};
+}
+
+Matrix compress(Matrix &block, const Vector &weights, double accuracy, const Team &team,
+                double *largest_dropped) {
   const Matrix weighted = weights.asDiagonal() * block;
   const Eigen::SelfAdjointEigenSolver<Matrix> gram(team.sums<Matrix>(block.transpose() * weighted));
   const Index rank = std::max<Index>(1, (gram.eigenvalues().array() > accuracy * accuracy).count());
+  if (largest_dropped && rank < block.cols())
+    *largest_dropped = std::max(*largest_dropped,
+                                std::sqrt(std::abs(gram.eigenvalues()[block.cols() - rank - 1])));
   const Matrix directions = gram.eigenvectors().rightCols(rank);
   block = block * directions;
   return directions.transpose();
 }
 
-Pullback solve_backward(LinearizedRun &run, const Observed &observed, std::span<const double> times,
-                        bool keeps_responses, const std::function<void(double)> &after_step,
-                        Bookmark *bookmark) {
-  // What a dropped direction holds is spread over all the functions.
-  const double accuracy = std::max(1e-7, 0.05 * run.survey.model.problem.fluctuations.tolerance *
-                                             std::pow(0.7, run.level) *
-                                             std::sqrt(observed.size() * times.size() / 4.0));
-  const Matrix functions = observed.on(run.space);
+Pullback solve_backward(LinearizedRun &run, const MeshFunctions &functions,
+                        std::span<const double> times, const BackwardSettings &settings) {
   Pullback pullback{std::vector<BackwardLeg>(times.size()), Matrix(run.space.size(), 0)};
   Matrix &block = pullback.at_start;
+  Bookmark *const bookmark = settings.bookmark;
   const Team &team = *run.space.team;
   const auto begin_leg = [&](double time) -> BackwardLeg {
     // Only the test functions near the mass matter from here on back.
-    const Vector presence = run.replay.at_step(run.step_of(time)).density.cwiseAbs();
+    const Vector density = run.replay.at_step(run.step_of(time)).density;
     const Vector weights =
-        run.weights.array() * (presence.array() + 1e-3 / team.sum(run.weights.sum()));
+        run.weights.array() * (density.array().abs() + 1e-3 / team.sum(run.weights.sum()));
+    const Matrix centred = functions.centred(density);
     const Vector sizes =
-        team.sums<Vector>(functions.cwiseAbs2().transpose() * weights).cwiseSqrt().cwiseMax(1e-150);
+        team.sums<Vector>(centred.cwiseAbs2().transpose() * weights).cwiseSqrt().cwiseMax(1e-150);
     const Index n_later = block.cols();
-    block.conservativeResize(Eigen::NoChange, n_later + functions.cols());
-    block.rightCols(functions.cols()) = functions * sizes.cwiseInverse().asDiagonal();
-    const Matrix shares = compress(block, weights, accuracy, team);
+    block.conservativeResize(Eigen::NoChange, n_later + centred.cols());
+    block.rightCols(centred.cols()) = centred * sizes.cwiseInverse().asDiagonal();
+    const Matrix shares =
+        compress(block, weights, std::max(settings.compression, finest_compression), team,
+                 &pullback.largest_dropped);
     const Matrix zero = Matrix::Zero(block.cols(), block.cols());
-    return {time, shares.rightCols(functions.cols()) * sizes.asDiagonal(), shares.leftCols(n_later),
-            zero, zero};
+    return {.end = time,
+            .observed = shares.rightCols(centred.cols()) * sizes.asDiagonal(),
+            .later = shares.leftCols(n_later),
+            .sgd = zero,
+            .noise = zero,
+            .damped = zero,
+            .moments = functions.moments(density),
+            .block = settings.keeps == BackwardSettings::Keeps::everything ? block : Matrix()};
   };
 
   std::size_t j = times.size(); // The leg under way.
@@ -182,7 +188,7 @@ Pullback solve_backward(LinearizedRun &run, const Observed &observed, std::span<
   if (bookmark)
     bookmark->resume(j, n_left, pullback.legs, block, pullback.n_vector_steps);
   const auto offer_state = [&](double time) {
-    after_step(time);
+    settings.after_step(time);
     if (bookmark)
       bookmark->offer(j, n_left, pullback.legs, block, pullback.n_vector_steps);
   };
@@ -196,7 +202,7 @@ Pullback solve_backward(LinearizedRun &run, const Observed &observed, std::span<
       n_left = last > first ? last - first + 1 : 0;
     }
     if (n_left > 0)
-      walk_back(run, first, last, n_left, keeps_responses, block, pullback.legs[j], offer_state);
+      walk_back(run, first, last, n_left, settings.keeps, block, pullback.legs[j], offer_state);
   }
   return pullback;
 }

@@ -7,7 +7,7 @@ namespace rhoflow {
 /// The noise of a batch of one input, MF (71): the covariance under mu of r(x) e(x).
 class BatchNoise {
 public:
-  /// A rule of more than `max_rows` inputs is thinned to about that many.
+  /// A rule of more than `max_rows` inputs is thinned to about that many. Outliers are kept.
   BatchNoise(const Modes &modes, Index max_rows);
 
   /// The covariance of r(x) a(x), for functions a whose modes are the columns of `functions`.

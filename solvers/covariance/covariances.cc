@@ -3,38 +3,88 @@
 #include "solvers/numerics/parallel.h"
 
 namespace rhoflow {
+namespace {
 
-Matrix start_covariance(const Fluctuations &fluctuations, Matrix values, const Vector &weights,
-                        const Team &team) {
-  if (!fluctuations.has_poisson_width)
-    values.rowwise() -= team.sums((weights.transpose() * values).eval());
-  const Matrix weighted = weights.asDiagonal() * values;
-  const Matrix moments = team.sums<Matrix>(values.transpose() * weighted);
-  return (moments + moments.transpose()) / 2;
+struct MeanAndCovariance {
+  Vector mean;
+  Matrix covariance;
+
+  /// Of the columns of `values`, under weights that add up to 1.
+  static MeanAndCovariance of(Matrix values, const Vector &weights, const Team &team) {
+    const Vector mean = team.sums<Vector>(values.transpose() * weights);
+    values.rowwise() -= mean.transpose();
+    const Matrix weighted = weights.asDiagonal() * values;
+    const Matrix products = team.sums<Matrix>(values.transpose() * weighted);
+    return {mean, (products + products.transpose()) / 2};
+  }
+
+  MeanAndCovariance combined(const Matrix &combinations) const {
+    return {combinations.transpose() * mean, combinations.transpose() * covariance * combinations};
+  }
+
+  /// n Cov of the sums over a network's units, of functions that are larger by `constants`. Those
+  /// count only if the number of units is random.
+  Matrix of_networks(const Fluctuations &fluctuations, const Vector &constants) const {
+    if (!fluctuations.has_poisson_width)
+      return covariance;
+    return covariance + (mean + constants) * (mean + constants).transpose();
+  }
+};
+
+/// A lattice integrates a jump to about n^(-3/4), if n of its points make up the integral.
+double sampling_error(const Vector &values, const Vector &weights, const Team &team) {
+  // Fewer may be the foot of a spike, and say nothing of its height.
+  constexpr double least_points = 16;
+  const Vector terms = weights.array() * (values.array() - team.sum(weights.dot(values))).square();
+  const double variance = team.sum(terms.sum());
+  const double n_points = 1 / team.sum((terms / variance).squaredNorm());
+  return n_points >= least_points ? 2 * variance * std::pow(n_points, -0.75) : infinity;
 }
 
+} // namespace
+
 std::vector<Covariances> covariances_on_mesh(const LinearizedRun &run, const Pullback &pullback) {
-  Covariances block{start_covariance(run.survey.model.problem.fluctuations, pullback.at_start,
-                                     run.weights.cwiseProduct(run.start), *run.space.team),
-                    {}};
-  block.sgd.setZero(block.start.rows(), block.start.cols());
-  const auto seen_as = [&](const Matrix &combinations) -> Covariances {
-    return {combinations.transpose() * block.start * combinations,
-            combinations.transpose() * block.sgd * combinations};
+  auto start = MeanAndCovariance::of(pullback.at_start, run.weights.cwiseProduct(run.start),
+                                     *run.space.team);
+  Matrix sgd = Matrix::Zero(start.mean.size(), start.mean.size());
+  Matrix damped = sgd;
+  const auto combined = [](const Matrix &matrix, const Matrix &combinations) -> Matrix {
+    return combinations.transpose() * matrix * combinations;
   };
   std::vector<Covariances> all;
   for (const BackwardLeg &leg : pullback.legs) {
-    block.start += leg.noise;
-    block.sgd += leg.sgd;
-    all.push_back(seen_as(leg.observed));
-    block = seen_as(leg.later);
+    start.covariance += leg.noise;
+    sgd += leg.sgd;
+    damped += leg.damped;
+    all.push_back({start.combined(leg.observed)
+                       .of_networks(run.survey.model.problem.fluctuations, leg.moments.means),
+                   combined(sgd, leg.observed), combined(damped, leg.observed), leg.moments});
+    start = start.combined(leg.later);
+    sgd = combined(sgd, leg.later);
+    damped = combined(damped, leg.later);
   }
   return all;
 }
 
-/// Along a path, psi(0) = chi(z(t)) + the integral of response . c g(y).
-std::vector<Matrix> covariances_along_paths(const LinearizedRun &run, const Observed &observed,
-                                            const Pullback &pullback, Index n_points) {
+bool integrate_responses(const BackwardLeg &leg, const Matrix &shares, const PointField &field,
+                         Tracers &tracers, Matrix &integrals, const Team &team) {
+  for (std::size_t i = 0; i < leg.impulses.size(); ++i) {
+    if (team.any(!tracers.advance_to(leg.impulse_times[i])))
+      return false;
+    const auto points = tracers.points();
+    const Index c_axis = points.cols() - 1;
+    parallel_for(integrals.cols(), [&](std::size_t k) {
+      Matrix velocity(points.rows(), points.cols());
+      field.velocity(leg.impulses[i] * shares.col(k), points, velocity);
+      integrals.col(k) -= velocity.col(c_axis).cwiseProduct(points.col(c_axis));
+    });
+  }
+  return true;
+}
+
+std::vector<SampledCovariance> covariances_along_paths(const LinearizedRun &run,
+                                                       const Observed &observed,
+                                                       const Pullback &pullback, Index n_points) {
   const MeanFieldModel &model = run.survey.model;
   const double accuracy =
       std::max(1e-9, 0.004 * model.problem.fluctuations.tolerance * std::pow(0.6, run.level));
@@ -44,33 +94,28 @@ std::vector<Matrix> covariances_along_paths(const LinearizedRun &run, const Obse
       own_share(model.initial_points(equally_weighted(
                     Lattice(n_points, model.problem.dimension()).points(run.level))),
                 team);
-  n_points = start.weights.size();
   Tracers tracers(model, field, run.trajectory.history, start.points, accuracy);
-  const Index c_axis = model.problem.n_unit_parameters();
 
-  std::vector<Matrix> all;
-  Matrix integrals = Matrix::Zero(n_points, pullback.at_start.cols());
+  std::vector<SampledCovariance> all;
+  Matrix integrals = Matrix::Zero(start.weights.size(), pullback.at_start.cols());
   for (const BackwardLeg &leg : pullback.legs) {
-    for (std::size_t i = 0; i < leg.impulses.size(); ++i) {
-      if (team.any(!tracers.advance_to(leg.impulse_times[i])))
-        return all;
-      const auto points = tracers.points();
-      parallel_for(integrals.cols(), [&](std::size_t k) {
-        Matrix velocity(n_points, c_axis + 1);
-        field.velocity(leg.impulses[i].col(k), points, velocity);
-        integrals.col(k) -= velocity.col(c_axis).cwiseProduct(points.col(c_axis));
-      });
-    }
-    all.push_back(start_covariance(model.problem.fluctuations,
-                                   observed.at(tracers.points()) + integrals * leg.observed,
-                                   start.weights, team));
+    if (!integrate_responses(leg, Matrix::Identity(integrals.cols(), integrals.cols()), field,
+                             tracers, integrals, team))
+      break;
+    const Matrix values = observed.at(tracers.points());
+    Vector errors(observed.n_averages());
+    for (Index k = 0; k < errors.size(); ++k)
+      errors[k] = sampling_error(values.col(k), start.weights, team);
+    all.push_back({MeanAndCovariance::of(values + integrals * leg.observed, start.weights, team)
+                       .of_networks(model.problem.fluctuations, observed.constants),
+                   errors});
     integrals = integrals * leg.later;
   }
   return all;
 }
 
 /// With nodal values Omega, MF (42) reads Omega' = L Omega + Omega L^T + source.
-std::vector<Covariances> covariances_directly(LinearizedRun &run, const Observed &observed,
+std::vector<Covariances> covariances_directly(LinearizedRun &run, const MeshFunctions &functions,
                                               std::span<const double> times) {
   const Fluctuations &fluctuations = run.survey.model.problem.fluctuations;
   const Index n = run.space.size();
@@ -99,7 +144,6 @@ std::vector<Covariances> covariances_directly(LinearizedRun &run, const Observed
     return half + half.transpose();
   };
 
-  const Matrix tests = run.weights.asDiagonal() * observed.on(run.space);
   const auto &steps = run.trajectory.history.times;
   std::vector<Covariances> all;
   std::size_t first = 0;
@@ -119,7 +163,15 @@ std::vector<Covariances> covariances_directly(LinearizedRun &run, const Observed
               [&](int k, const Matrix &omega) { return rate(states[k], omega, is_sgd); },
               [](Matrix &) {});
     }
-    all.push_back({tests.transpose() * from_start * tests, tests.transpose() * from_sgd * tests});
+    const Vector density = run.replay.at_step(last).density;
+    const ObservedMoments moments = functions.moments(density);
+    const Matrix tests = run.weights.asDiagonal() * functions.centred(density);
+    Matrix start_tests = tests;
+    if (fluctuations.has_poisson_width)
+      start_tests += run.weights * moments.means.transpose();
+    all.push_back({start_tests.transpose() * from_start * start_tests,
+                   tests.transpose() * from_sgd * tests, Matrix::Zero(tests.cols(), tests.cols()),
+                   moments});
     first = last;
   }
   return all;

@@ -1,7 +1,6 @@
 #include "solvers/covariance/pictures.h"
 
-#include "solvers/liouville/picture_grid.h"
-#include "solvers/numerics/parallel.h"
+#include "solvers/covariance/omega_fields.h"
 
 #include <Eigen/Eigenvalues>
 
@@ -12,7 +11,11 @@ namespace {
 
 constexpr std::size_t max_frames = 4;
 constexpr Index n_shown_modes = 3;
+constexpr Index n_omega_points = 24'576;
 constexpr double max_picture_work = 2e7;
+constexpr double max_finer_picture_work = 20 * max_picture_work;
+/// Above this negative mass of the density, the mesh's fields ring visibly.
+constexpr double max_smooth_negative_mass = 5e-4;
 
 /// Inputs spread over mu, in increasing order of the first, and the share of mu around each.
 WeightedPoints shown_inputs(const MeanFieldModel &model, const InputRule &rule) {
@@ -57,24 +60,26 @@ std::vector<double> to_list(const VectorView &values) {
 
 class Painter {
 public:
-  Painter(LinearizedRun &run, std::span<const double> times)
-      : run(run), model(run.survey.model), shown(shown_inputs(model, *run.trajectory.modes->rule)),
-        observed{model, (Matrix(model.probes.rows() + shown.points.rows(), shown.points.cols())
+  Painter(LinearizedRun &run, const MeanFieldModel &model, std::span<const double> times)
+      : run(run), model(model), shown(shown_inputs(model, *run.trajectory.modes->rule)),
+        observed(model, (Matrix(model.probes.rows() + shown.points.rows(), shown.points.cols())
                              << model.probes,
                          shown.points)
-                            .finished()},
-        pullback(solve_backward(run, observed, times, true, [](double) {})),
+                            .finished()),
+        pullback(solve_backward(run, run.functions(observed, times.back()), times,
+                                {1e-3 * std::sqrt(observed.size() * times.size() / 4.0),
+                                 BackwardSettings::Keeps::everything})),
         covariances(covariances_on_mesh(run, pullback)) {
     if (model.problem.fluctuations.from_start && model.problem.noise.temperature == 0) {
       const auto sharper = covariances_along_paths(run, observed, pullback, 8192);
       for (std::size_t leg = 0; leg < sharper.size(); ++leg)
-        covariances[leg].start = sharper[leg];
+        covariances[leg].start = sharper[leg].start;
     }
   }
 
-  /// Draws one source at the end of one leg.
-  void paint(std::size_t leg, bool of_sgd, const UnitMeasure &units, Frame &frame,
-             Results &results) {
+  /// Draws one source at the end of one leg. The frame gets no fields if they would ring.
+  void paint(std::size_t leg, bool of_sgd, const UnitMeasure &units, const PictureGrid &grid,
+             bool is_resolved, Frame &frame, Results &results) {
     const Index n = shown.points.rows();
     const Matrix covariance =
         (of_sgd ? covariances[leg].sgd : covariances[leg].start).bottomRightCorner(n, n);
@@ -94,14 +99,17 @@ public:
     const Index n_own = observed.size() - n;
     Matrix combinations = Matrix::Identity(observed.size(), n_own + n_shown_modes);
     combinations.bottomRightCorner(n, n_shown_modes) = amplitudes;
-    const Matrix fields = apply_covariance(run, pullback, leg, combinations, of_sgd);
+    std::optional<Matrix> fields;
+    if (is_resolved || model.problem.noise.temperature == 0) {
+      const OmegaFields omega(run, observed, pullback, leg, combinations, of_sgd);
+      fields = is_resolved ? omega.sampled(grid) : omega.deposited(grid, n_omega_points);
+    }
     const auto names = model.problem.quantities();
     const std::string prefix = of_sgd ? "sgd_" : "";
-    for (Index k = 0; k < fields.cols(); ++k)
+    for (Index k = 0; fields && k < fields->cols(); ++k)
       frame.fields.push_back({k < n_own ? prefix + "omega_" + names[2 + k]
                                         : std::format("{}mode_{}", prefix, k - n_own + 1),
-                              to_columns(run.space.sample(as_span(fields.col(k)),
-                                                          std::get<UniformGrid>(frame.geometry)))});
+                              to_columns(fields->col(k))});
 
     const Vector output = model.outputs(units.y, units.moments.col(1), shown.points);
     tabulate(prefix, frame.time, output, covariance, covariance * amplitudes, results);
@@ -194,96 +202,78 @@ Plot variance_history(const Results &results, const std::string &prefix, std::si
   return plot;
 }
 
-} // namespace
-
-Matrix apply_covariance(LinearizedRun &run, const Pullback &pullback, std::size_t leg,
-                        const Matrix &combinations, bool of_sgd) {
-  // Many probes are combinations of a few functions, and only those are solved for.
-  std::vector<Matrix> shares(leg + 1);
-  shares[leg] = pullback.legs[leg].observed * combinations;
-  const Vector sizes = shares[leg].colwise().norm().cwiseMax(1e-300);
-  shares[leg] *= sizes.cwiseInverse().asDiagonal();
-  const Matrix expansion =
-      compress(shares[leg], Vector::Ones(shares[leg].rows()), 1e-3) * sizes.asDiagonal();
-  for (std::size_t j = leg; j-- > 0;)
-    shares[j] = pullback.legs[j].later * shares[j + 1];
-
-  Matrix fields = pullback.at_start * shares[0];
-  if (!run.survey.model.problem.fluctuations.has_poisson_width)
-    fields.rowwise() -= (run.weights.cwiseProduct(run.start).transpose() * fields).eval();
-  fields = (of_sgd ? 0 : 1) * run.start.asDiagonal() * fields;
-
-  const auto &steps = run.trajectory.history.times;
-  const Index n_modes = run.advection.modes.size();
-  for (std::size_t j = 0, first = 0; j <= leg; first = run.step_of(pullback.legs[j++].end)) {
-    const std::size_t last = run.step_of(pullback.legs[j].end);
-    for (std::size_t i = first; i < last; ++i) {
-      const double length = steps[i + 1] - steps[i];
-      std::vector<DgLinearization> states;
-      std::vector<Matrix> forcing;
-      for (const double share : {0.0, 0.5, 1.0}) {
-        states.push_back(run.replay.at_time(steps[i] + share * length, first, last));
-        const auto &responses = pullback.legs[j].responses;
-        const Matrix response =
-            ((1 - share) * responses[i - first] + share * responses[i - first + 1]) * shares[j];
-        forcing.emplace_back(
-            of_sgd ? Matrix(run.batch_noise.covariance(states.back().residual,
-                                                       Matrix::Identity(n_modes, n_modes)) *
-                            response)
-                   : Matrix(0 * response));
-      }
-      const auto half_step = run.advection.half_step(length, false);
-      parallel_for(fields.cols(), [&](std::size_t k) {
-        Vector field = fields.col(k);
-        lawson_step(
-            field, length,
-            [&](int n, const Vector &at) { return states[n].tangent(at, forcing[n].col(k)); },
-            half_step);
-        fields.col(k) = field;
-      });
-    }
+/// A coarse solve. With a temperature there are no characteristics to draw with, so its mesh is
+/// refined until it resolves the density. None if even the coarsest takes too long.
+std::optional<DgSolution> solve_for_pictures(const DgDesign &design) {
+  const Survey &survey = design.survey;
+  int level = 2;
+  while (level > (survey.model.problem.dimension() == 2 ? 0 : -1) &&
+         design.work(design.resolution(4, level)) > max_picture_work)
+    --level;
+  std::optional<DgSolution> solution;
+  for (;; ++level) {
+    DgResolution resolution = design.resolution(4, level);
+    resolution.is_linearized = true;
+    resolution.is_shared = false;
+    if (design.work(resolution) > max_finer_picture_work)
+      return solution;
+    solution =
+        solve_dg(design, resolution, survey.modes(1e-4), infinity, survey.n_times(), [](double) {});
+    if (survey.model.problem.noise.temperature == 0 ||
+        std::ranges::all_of(solution->negative_mass,
+                            [](double mass) { return mass <= max_smooth_negative_mass; }))
+      return solution;
   }
-  return fields * expansion;
 }
 
-void draw_covariance(const DgDesign &design, Results &results, Observer &observer) {
+} // namespace
+
+void draw_covariance(const DgDesign &design, const MeanFieldModel &model, Results &results,
+                     Observer &observer) {
   const Survey &survey = design.survey;
   const MeanFieldProblem &problem = survey.model.problem;
-  for (const bool of_sgd : {false, true})
-    if ((of_sgd ? problem.fluctuations.from_sgd : problem.fluctuations.from_start) &&
-        survey.model.probes.rows() > 0 && survey.n_times() > 1)
+  for (const bool of_sgd : sources_of(problem.fluctuations))
+    if (survey.model.probes.rows() > 0 && survey.n_times() > 1)
       results.plots.push_back(variance_history(results, of_sgd ? "sgd_variance_" : "variance_",
                                                survey.model.probes.rows()));
 
-  int level = 2;
-  while (level > (problem.dimension() == 2 ? 0 : -1) &&
-         design.work(design.resolution(4, level)) > max_picture_work)
-    --level;
-  DgResolution resolution = design.resolution(4, level);
-  resolution.is_linearized = true;
-  resolution.is_shared = false;
-  if (design.work(resolution) > 20 * max_picture_work)
+  const auto solution = solve_for_pictures(design);
+  if (!solution)
     return observer.note("The covariance is not pictured, as that would take too long.");
-  const DgSolution solution =
-      solve_dg(design, resolution, survey.modes(1e-4), infinity, survey.n_times(), [](double) {});
-  const auto frames = chosen_frames(solution.trajectory.frames.size());
+  const auto frames = chosen_frames(solution->trajectory.frames.size());
   if (frames.empty())
     return;
   std::vector<double> times(frames.size());
   std::ranges::transform(frames, times.begin(),
                          [&](std::size_t i) { return problem.frame_times()[i]; });
 
-  // A negative level loosens the compression to what a picture needs.
-  LinearizedRun run(design, solution,
+  // A negative level loosens the paths and the quadrature to what a picture needs.
+  LinearizedRun run(design, *solution,
                     std::lround(std::log(0.02 / problem.fluctuations.tolerance) / std::log(0.7)));
-  Painter painter(run, times);
+  Painter painter(run, model, times);
   const auto grids = PictureGrid::for_frames(survey);
   for (std::size_t leg = 0; leg < frames.size(); ++leg) {
-    Frame frame{times[leg], grids[frames[leg]].grid};
-    for (const bool of_sgd : {false, true})
-      if (of_sgd ? problem.fluctuations.from_sgd : problem.fluctuations.from_start)
-        painter.paint(leg, of_sgd, solution.trajectory.frames[frames[leg]], frame, results);
-    observer.frame("covariance", frame);
+    const PictureGrid &grid = grids[frames[leg]];
+    const auto n_outputs =
+        std::ranges::upper_bound(problem.output_times, times[leg]) - problem.output_times.begin();
+    // A temperature smooths out what the mesh got wrong earlier; nothing else does.
+    const auto negative_masses = std::span(solution->negative_mass)
+                                     .first(n_outputs)
+                                     .last(problem.noise.temperature > 0 ? 1 : n_outputs);
+    const bool is_resolved = std::ranges::max(negative_masses) <= max_smooth_negative_mass;
+    observer.detail(
+        std::format("covariance at t = {:g} pictured by {}; the mesh has a negative mass of {:.1e}",
+                    times[leg], is_resolved ? "a mesh" : "points", negative_masses.back()));
+    Frame frame{times[leg], grid.grid};
+    for (const bool of_sgd : sources_of(problem.fluctuations))
+      painter.paint(leg, of_sgd, solution->trajectory.frames[frames[leg]], grid, is_resolved, frame,
+                    results);
+    if (frame.fields.empty())
+      observer.note(std::format("The covariance fields at t = {:g} are left out, as resolving them "
+                                "would take too long.",
+                                times[leg]));
+    else
+      observer.frame("covariance", frame);
   }
 }
 

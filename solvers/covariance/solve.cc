@@ -1,7 +1,9 @@
 #include "solvers/covariance/solve.h"
 
-#include "solvers/covariance/covariances.h"
+#include "solvers/analysis/constant_term.h"
+#include "solvers/covariance/level_findings.h"
 #include "solvers/covariance/pictures.h"
+#include "solvers/covariance/variance_tolerance.h"
 #include "solvers/liouville/solve.h"
 #include "solvers/numerics/bookmark.h"
 
@@ -19,69 +21,14 @@ constexpr double max_optional_work = 5e9;
 constexpr double max_block_values = 1e8;
 constexpr double max_direct_unknowns = 2500;
 
-/// Variances are compared within their kind: each average is one, and all the probes are another.
-class VarianceKinds {
-public:
-  explicit VarianceKinds(const MeanFieldProblem &problem)
-      : n_averages(problem.observables.averages.size()),
-        n_probes(problem.observables.probes.size()) {}
-
-  Index of(std::size_t row) const { return std::min<Index>(row, n_averages); }
-  Vector largest(const Matrix &matrix) const {
-    Vector sizes(n_averages + 1);
-    sizes << matrix.diagonal().head(n_averages).cwiseAbs(),
-        n_probes > 0 ? matrix.bottomRightCorner(n_probes, n_probes)
-                           .cwiseAbs()
-                           .maxCoeff<Eigen::PropagateNaN>()
-                     : 0;
-    return sizes;
-  }
-
-private:
-  Index n_averages;
-  Index n_probes;
-};
-
-/// One covariance matrix as the levels pass, with its error by kind.
-struct Sequence {
-  Matrix value;
-  Vector change;
-  Vector error;
-
-  /// `slowness` is how many times the last change may be left to come, at the expected order. The
-  /// slower, the more the change before counts too.
-  void add(const VarianceKinds &kinds, const Matrix &finer, double slowness,
-           double relative_floor) {
-    const Vector sizes = kinds.largest(finer);
-    const Vector before = change;
-    change =
-        value.size() > 0 ? kinds.largest(finer - value) : Vector::Constant(sizes.size(), infinity);
-    error = before.size() > 0
-                ? slowness * change.cwiseMax(std::min(0.5, 0.1 * std::pow(slowness, 4)) * before)
-                : change;
-    error += relative_floor * sizes;
-    value = finer;
-  }
-};
-
-struct Moment {
-  Sequence on_mesh;
-  Sequence along_paths;
-  Sequence sgd;
-
-  const Sequence &best(bool of_sgd) const {
-    if (of_sgd || along_paths.value.size() == 0)
-      return of_sgd ? sgd : on_mesh;
-    const Vector ratios = along_paths.error.cwiseQuotient(on_mesh.error.cwiseMax(1e-300));
-    return ratios[ratios.size() - 1] < 1 || ratios.maxCoeff() < 1 ? along_paths : on_mesh;
-  }
-};
-
 class CovarianceLadder {
 public:
-  CovarianceLadder(const Survey &survey, const Results &means, Observer &observer)
-      : design(survey), problem(survey.model.problem), means(means), observer(observer),
-        observed{survey.model, survey.model.probes}, kinds(problem), moments(survey.n_times()) {}
+  /// `survey` gives the meshes, and `model` the functions to observe.
+  CovarianceLadder(const Survey &survey, const MeanFieldModel &model, const Results &means,
+                   Observer &observer)
+      : design(survey), problem(model.problem), means(means), observer(observer),
+        observed(model, model.probes), tolerance(observed), kinds(tolerance.kinds),
+        moments(survey.n_times()) {}
 
   void run() {
     for (int level = 0; level < (problem.discretization.cells.empty() ? 20 : 3); ++level) {
@@ -99,12 +46,13 @@ public:
     for (std::size_t i = 0; i < moments.size(); ++i) {
       for (; mean != means.estimates.end() && mean->time <= problem.output_times[i]; ++mean)
         estimates.push_back(*mean);
-      for (const bool of_sgd : sources())
-        if (const Sequence &best = moments[i].best(of_sgd); best.value.size() > 0) {
-          const Vector allowed_now = allowed(i, of_sgd, 0.01);
+      for (const bool of_sgd : sources_of(problem.fluctuations))
+        if (const VarianceEstimate &best = moments[i].best(of_sgd); best.is_known()) {
+          const Vector errors = best.error + tolerance.lasting_errors(best.value);
+          const Vector allowed_now = allowed(i, of_sgd, least_share_of_peak);
           for (const auto &[name, row, column] : problem.covariance_entries(of_sgd))
             estimates.push_back({name, problem.output_times[i], best.value(row, column),
-                                 best.error[kinds.of(row)], allowed_now[kinds.of(row)]});
+                                 errors[kinds.of(row)], allowed_now[kinds.of(row)]});
         }
     }
     estimates.insert(estimates.end(), mean, means.estimates.end());
@@ -113,42 +61,42 @@ public:
 
   std::optional<std::string> shortfall() const {
     for (std::size_t i = 0; i < moments.size(); ++i)
-      if (!(excess(i, 0.01) <= 1))
+      if (!(excess(i, least_share_of_peak) <= 1))
         return std::format(
             "at t = {:g} the variances need a finer mesh than {}", problem.output_times[i],
             problem.discretization.cells.empty() ? "the limits allow" : "Discretization/Cells");
+    for (std::size_t i = 0; i < moments.size(); ++i)
+      for (const bool of_sgd : sources_of(problem.fluctuations)) {
+        const VarianceEstimate &best = moments[i].best(of_sgd);
+        const Vector shares = (best.error + tolerance.lasting_errors(best.value))
+                                  .cwiseQuotient(allowed(i, of_sgd, least_share_of_peak));
+        if (Index kind = 0; shares.maxCoeff(&kind) > 1)
+          return tolerance.lasting_cause(kind);
+      }
     return std::nullopt;
   }
 
   DgDesign design;
 
 private:
-  std::vector<bool> sources() const {
-    std::vector<bool> of_sgd;
-    if (problem.fluctuations.from_start)
-      of_sgd.push_back(false);
-    if (problem.fluctuations.from_sgd)
-      of_sgd.push_back(true);
-    return of_sgd;
-  }
-
   Vector allowed(std::size_t time, bool of_sgd, double share_of_peak) const {
     Vector sizes = kinds.largest(moments[time].best(of_sgd).value);
-    for (const Moment &other : moments)
-      if (other.best(of_sgd).value.size() > 0)
+    for (const VariancesAtTime &other : moments)
+      if (other.best(of_sgd).is_known())
         sizes = sizes.cwiseMax(share_of_peak * kinds.largest(other.best(of_sgd).value));
-    // A variance that is zero, as the mass's is, comes out as round-off.
-    return (problem.fluctuations.tolerance * sizes).cwiseMax(1e-13 * mean_squares);
+    return tolerance.allowed(sizes);
   }
 
+  /// How far the errors that refinement can lessen are above what is allowed, or worth reaching.
   double excess(std::size_t time, double share_of_peak) const {
     double largest = 0;
-    for (const bool of_sgd : sources()) {
-      const Sequence &best = moments[time].best(of_sgd);
-      if (best.value.size() == 0 || !best.error.allFinite())
+    for (const bool of_sgd : sources_of(problem.fluctuations)) {
+      const VarianceEstimate &best = moments[time].best(of_sgd);
+      if (!best.is_known() || !best.error.allFinite())
         return infinity;
-      largest = std::max(largest,
-                         best.error.cwiseQuotient(allowed(time, of_sgd, share_of_peak)).maxCoeff());
+      const Vector lasting = tolerance.lasting_errors(best.value);
+      const Vector aim = (allowed(time, of_sgd, share_of_peak) - lasting).cwiseMax(lasting);
+      largest = std::max(largest, best.error.cwiseQuotient(aim).maxCoeff());
     }
     return largest;
   }
@@ -184,7 +132,7 @@ private:
           1.0 * (std::ranges::upper_bound(surveyed, problem.output_times[i]) - surveyed.begin()) /
           surveyed.size();
       const double work = design.work(next) * share * (2 + 3 * n_vectors);
-      const double needed = excess(i, 0.01);
+      const double needed = excess(i, least_share_of_peak);
       const double limit = level < 3 || needed < 6 ? for_all_ranks(max_work) : max_hopeless_work;
       if ((needed > 1 && work <= limit) || (excess(i, 0) > 1 && work <= max_optional_work))
         open.push_back(i);
@@ -192,36 +140,55 @@ private:
     return open;
   }
 
-  /// A mesh that gets the means wrong has forgotten something, whatever its neighbours say.
-  double distrust(const Trajectory &forward, std::size_t time) const {
-    const auto names = problem.quantities();
+  /// A mesh that gets the means wrong has forgotten something, whatever its neighbours say. The
+  /// loss and the outputs tell of all kinds, and an average of its own.
+  Vector distrust(const Trajectory &forward, const ObservedMoments &on_mesh, std::size_t time,
+                  std::span<const Index> trusted_averages) const {
+    const auto miss = [&](const std::string &name, double value) {
+      const Estimate *mean = means.find(name, problem.output_times[time]);
+      return mean ? (std::abs(value - mean->value) - 2 * mean->error) * problem.tolerance.value /
+                        *mean->allowed
+                  : 0;
+    };
     double worst = 0;
-    for (std::size_t k = 0; k < names.size(); ++k)
-      if (const Estimate *mean = means.find(names[k], problem.output_times[time]))
-        worst =
-            std::max(worst, (std::abs(forward.values[time][k] - mean->value) - 2 * mean->error) *
-                                problem.tolerance.value / *mean->allowed);
-    return worst;
+    for (Index k = 0; const std::string &name : design.survey.model.problem.quantities())
+      worst = std::max(worst, miss(name, forward.values[time][k++]));
+    Vector shares = Vector::Constant(kinds.size(), worst);
+    for (Index k = 0; k < kinds.n_averages; ++k)
+      if (!std::ranges::contains(trusted_averages, k))
+        shares[k] = std::max(worst, miss(problem.observables.averages[k].name, on_mesh.means[k]));
+    return shares;
   }
 
-  struct Found {
-    std::vector<Covariances> on_mesh;
-    std::vector<Matrix> along_paths;
-  };
-
-  Found solve_level(LinearizedRun &run, std::span<const double> times, bool is_resolved,
-                    Bookmark &bookmark, const std::function<void(double)> &after_step) {
-    if (run.level == 0) {
-      const Vector squares =
-          observed.on(run.space).cwiseAbs2().transpose() * run.weights.cwiseProduct(run.start);
-      mean_squares = kinds.largest(run.space.team->sums(squares).asDiagonal()).cwiseMax(1e-250);
+  LevelFindings solve_level(LinearizedRun &run, std::span<const double> times, bool is_resolved,
+                            Bookmark &bookmark, const std::function<void(double)> &after_step) {
+    const MeshFunctions functions = run.functions(observed, times.back());
+    const bool is_first = compression.errors.size() == 0;
+    if (is_first) {
+      tolerance.measure(run, functions);
+      compression.errors.setZero(kinds.size());
     }
-    if (problem.fluctuations.is_direct)
-      return {covariances_directly(run, observed, times), {}};
-    const Pullback pullback = solve_backward(run, observed, times, false, after_step, &bookmark);
+    LevelFindings found;
+    for (Index k = 0; k < kinds.n_averages; ++k)
+      if (functions.is_rough(k))
+        found.rough_averages.push_back(k);
+    if (problem.fluctuations.is_direct) {
+      found.on_mesh = covariances_directly(run, functions, times);
+      return found;
+    }
+
+    using enum BackwardSettings::Keeps;
+    const bool is_rough = problem.fluctuations.from_start && !found.rough_averages.empty();
+    const BackwardSettings settings{compression.accuracy * std::pow(0.7, run.level),
+                                    is_rough ? balance : covariances, after_step,
+                                    is_first ? nullptr : &bookmark};
+    const Pullback pullback = is_first
+                                  ? compression.measure(run, functions, times, settings, tolerance)
+                                  : solve_backward(run, functions, times, settings);
     block_size = std::max(1.0, pullback.n_vector_steps / run.trajectory.history.times.size());
-    Found found{covariances_on_mesh(run, pullback), {}};
-    if (problem.fluctuations.from_start && problem.noise.temperature == 0 && !is_resolved)
+    found.on_mesh = covariances_on_mesh(run, pullback);
+    if (problem.fluctuations.from_start && problem.noise.temperature == 0 &&
+        (!is_resolved || is_rough))
       found.along_paths = covariances_along_paths(run, observed, pullback,
                                                   (problem.dimension() == 2 ? 49152 : 16384) *
                                                       std::pow(1.4, std::min(run.level, 8)));
@@ -250,31 +217,31 @@ private:
                  max_resolved_negative_mass;
     };
 
-    Found found;
+    LevelFindings found;
     Bookmark bookmark(observer.journal(),
-                      std::format("variances {}, {}, {} lanes", level, current.description(),
-                                  solution.space->n_lanes),
+                      std::format("centred variances {}, {}, {} lanes", level,
+                                  current.description(), solution.space->n_lanes),
                       *solution.space->team);
-    if (!bookmark.recall(found.on_mesh, found.along_paths, block_size, mean_squares)) {
+    if (!bookmark.recall(found, block_size, tolerance, compression)) {
       LinearizedRun run(design, solution, level);
       found = solve_level(run, times, is_resolved(open.back()), bookmark,
                           [&](double time) { observer.progress(task, 1 - 0.9 * time / end); });
-      bookmark.finish(found.on_mesh, found.along_paths, block_size, mean_squares);
+      bookmark.finish(found, block_size, tolerance, compression);
     }
-    const auto &[on_mesh, along_paths] = found;
 
+    // Modes that have reached their limit are the same on all levels.
+    const Vector least_errors =
+        problem.fluctuations.tolerance * (0.02 + compression.errors.array()) +
+        std::max(0.0, solution.trajectory.modes->error - accuracy) / 8;
     double worst = 0;
     for (std::size_t k = 0; k < open.size(); ++k) {
-      Moment &moment = moments[open[k]];
+      // Where the density is resolved, points know less of a rough average than the mesh does.
       const bool resolved = is_resolved(open[k]);
-      const double slowness = resolved ? 1 : (survey.model.unit.is_smooth ? 1.25 : 2.5);
-      const double floor =
-          0.02 * problem.fluctuations.tolerance + distrust(solution.trajectory, open[k]);
-      moment.on_mesh.add(kinds, on_mesh[k].start, resolved ? 1 : 4, floor);
-      moment.sgd.add(kinds, on_mesh[k].sgd, slowness, floor);
-      if (k < along_paths.size())
-        moment.along_paths.add(kinds, along_paths[k], std::max(slowness, 1.25), floor);
-      worst = std::max(worst, excess(open[k], 0.01));
+      const auto trusted = resolved ? std::span(found.rough_averages) : std::span<Index>();
+      moments[open[k]].add(
+          survey.model, kinds, found, k, resolved,
+          least_errors + distrust(solution.trajectory, found.on_mesh[k].moments, open[k], trusted));
+      worst = std::max(worst, excess(open[k], least_share_of_peak));
     }
     observer.detail(
         std::format("variances at {} times, {}, {:.0f} test functions: error / allowed is {:.2g}",
@@ -285,12 +252,42 @@ private:
   const Results &means;
   Observer &observer;
   Observed observed;
+  VarianceTolerance tolerance;
   VarianceKinds kinds;
-  std::vector<Moment> moments;
-  Vector mean_squares;
-  double block_size =
-      std::min<Index>(observed.size(), 16); ///< On average, in the last backward solve.
+  std::vector<VariancesAtTime> moments;
+  /// On average, in the last backward solve.
+  double block_size = std::min<Index>(observed.size(), 16);
+  /// What a dropped direction holds is spread over all the functions.
+  MeasuredCompression compression{0.05 * problem.fluctuations.tolerance *
+                                  std::sqrt(observed.size() * moments.size() / 4.0)};
 };
+
+/// The model from which meshes are made. Its box holds what the averages' variances need, but it
+/// has no averages: they are projected, so their features need no thin cells and short steps.
+MeanFieldModel model_for_meshes(MeanFieldProblem problem) {
+  for (Average &average : problem.observables.averages) {
+    const Formula rest = split_off_constant(average.formula).rest;
+    average.formula =
+        problem.fluctuations.from_start ? Formula::apply(Operation::power, {rest, 2}) : rest;
+  }
+  MeanFieldModel model(std::move(problem));
+  model.problem.observables.averages.clear();
+  model.averages.clear();
+  return model;
+}
+
+void add_variances(const Survey &survey, const MeanFieldModel &model, Results &results,
+                   Observer &observer) {
+  std::optional<PhaseTimer> timer(std::in_place, observer, "variances, with error estimates");
+  CovarianceLadder ladder(survey, model, results, observer);
+  ladder.run();
+  results.estimates = ladder.all_estimates();
+  if (!results.shortfall)
+    results.shortfall = ladder.shortfall();
+  timer.emplace(observer, "pictures of the covariance");
+  if (observer.wants_frames())
+    draw_covariance(ladder.design, model, results, observer);
+}
 
 /// Variances are those about plain gradient descent, from which a path of Dean's equation strays.
 void add_beside_path(MeanFieldProblem problem, Results &results, Observer &observer) {
@@ -317,15 +314,10 @@ void add_beside_path(MeanFieldProblem problem, Results &results, Observer &obser
 void solve_covariance(const Survey &survey, Results &results, Observer &observer) {
   if (survey.model.problem.batches)
     return add_beside_path(survey.model.problem, results, observer);
-  std::optional<PhaseTimer> timer(std::in_place, observer, "variances, with error estimates");
-  CovarianceLadder ladder(survey, results, observer);
-  ladder.run();
-  results.estimates = ladder.all_estimates();
-  if (!results.shortfall)
-    results.shortfall = ladder.shortfall();
-  timer.emplace(observer, "pictures of the covariance");
-  if (observer.wants_frames())
-    draw_covariance(ladder.design, results, observer);
+  if (survey.model.averages.empty())
+    return add_variances(survey, survey.model, results, observer);
+  const MeanFieldModel bare = model_for_meshes(survey.model.problem);
+  add_variances(Survey(bare), survey.model, results, observer);
 }
 
 } // namespace rhoflow

@@ -11,8 +11,7 @@ DgLinearization::DgLinearization(const DgOperator &advection, Vector density,
 
 Vector DgLinearization::tangent(const Vector &perturbation, const Vector &forcing) const {
   const DgSpace &space = advection.space;
-  const Vector change =
-      advection.residual(as_span(perturbation)) + advection.modes.target + forcing;
+  const Vector change = output_modes(advection, perturbation) + forcing;
   const Vector field_change = advection.field_table.transpose() * change;
   Vector rate = Vector::Zero(space.size());
   const std::array ghosts{space.ghosts_of(perturbation.data()), space.ghosts_of(density.data())};
@@ -50,11 +49,21 @@ Vector DgLinearization::adjoint(const Vector &test, Vector &response) const {
         sensitivities;
   });
   response = space.team->sums<Vector>(parts.rowwise().sum());
-
-  const Vector heights =
-      (advection.moment_table.transpose() * response).cwiseQuotient(space.y_nodes.weights);
-  space.add_times_c(heights, rate);
+  add_response(advection, response, rate);
   return rate;
+}
+
+Vector output_modes(const DgOperator &advection, const Vector &density) {
+  const DgSpace &space = advection.space;
+  const Vector along_c = space.moments(as_span(density)).col(1);
+  return space.team->sums<Vector>(advection.moment_table *
+                                  along_c.cwiseQuotient(space.y_nodes.weights));
+}
+
+void add_response(const DgOperator &advection, const Vector &response, Vector &test) {
+  const DgSpace &space = advection.space;
+  space.add_times_c(
+      (advection.moment_table.transpose() * response).cwiseQuotient(space.y_nodes.weights), test);
 }
 
 } // namespace rhoflow

@@ -27,4 +27,9 @@ private:
   Vector field;
 };
 
+/// The modes of the output of a signed density, as its residual has them beside the target.
+Vector output_modes(const DgOperator &advection, const Vector &density);
+/// The transpose of that: adds c g(y) . response to a test function.
+void add_response(const DgOperator &advection, const Vector &response, Vector &test);
+
 } // namespace rhoflow

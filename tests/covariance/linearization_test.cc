@@ -1,4 +1,5 @@
-#include "solvers/covariance/pictures.h"
+#include "solvers/covariance/covariances.h"
+#include "solvers/covariance/omega_fields.h"
 #include "solvers/liouville/dg_flow.h"
 #include "tests/support/mean_field.h"
 
@@ -17,10 +18,12 @@ struct Setting {
       : model(mean_field_problem(name, assignments)), survey(model), design(survey),
         solution(solve_dg(design, {degree, std::move(cells), 0, 0.1, true}, survey.modes(1e-6),
                           infinity, survey.n_times(), [](double) {})),
-        run(design, solution, 12), observed{model, model.probes} {}
+        run(design, solution, 12), observed(model, model.probes),
+        functions(run.functions(observed, model.problem.output_times.back())) {}
 
   Pullback pull_back() {
-    return solve_backward(run, observed, model.problem.output_times, true, [](double) {});
+    return solve_backward(run, functions, model.problem.output_times,
+                          {1e-6, BackwardSettings::Keeps::everything});
   }
 
   Vector random_vector(unsigned seed) const {
@@ -35,6 +38,7 @@ struct Setting {
   DgSolution solution;
   LinearizedRun run;
   Observed observed;
+  MeshFunctions functions;
 };
 
 void expect_adjoint_identity(Setting &&setting) {
@@ -66,13 +70,13 @@ TEST(Linearization, PredictsDifferencesOfTheNonlinearSolver) {
                     {"Output times=1.5", "Network/Temperature=" + temperature}, 4, {12, 8});
     LinearizedRun &run = setting.run;
     const Vector change = run.start.cwiseProduct(setting.random_vector(1));
+    const Matrix centred = setting.functions.centred(run.replay.at_step(run.step_of(1.5)).density);
     const auto observe = [&](double amount) -> Vector {
       DgFlow flow(run.advection, as_span(run.start + amount * change));
       const auto &times = run.trajectory.history.times;
       for (std::size_t i = 1; i < times.size(); ++i)
         flow.step(times[i] - times[i - 1]);
-      return setting.observed.on(run.space).transpose() *
-             run.weights.cwiseProduct(as_vector(flow.density()));
+      return centred.transpose() * run.weights.cwiseProduct(as_vector(flow.density()));
     };
     const Vector difference = (observe(1e-5) - observe(-1e-5)) / 2e-5;
     const Pullback pullback = setting.pull_back();
@@ -89,16 +93,19 @@ TEST(Covariance, AdjointsAgreeWithTheProductSpaceAndWithOmegaAsAField) {
     const Pullback pullback = setting.pull_back();
     const auto adjoint = covariances_on_mesh(setting.run, pullback);
     const auto direct =
-        covariances_directly(setting.run, setting.observed, setting.model.problem.output_times);
-    const Matrix tests = setting.run.weights.asDiagonal() * setting.observed.on(setting.run.space);
+        covariances_directly(setting.run, setting.functions, setting.model.problem.output_times);
+    const Matrix tests = setting.run.weights.asDiagonal() * setting.functions.values;
     for (std::size_t leg = 0; leg < 2; ++leg)
       for (const bool of_sgd : {false, true}) {
         const auto source = of_sgd ? &Covariances::sgd : &Covariances::start;
         const Matrix &expected = direct[leg].*source;
         EXPECT_LT((adjoint[leg].*source - expected).norm(), 1e-5 * expected.norm());
-        const Matrix fields =
-            apply_covariance(setting.run, pullback, leg, Matrix::Identity(4, 4), of_sgd);
-        EXPECT_LT((tests.transpose() * fields - expected).norm(), 1e-3 * expected.norm());
+        const Matrix fields = OmegaFields(setting.run, setting.observed, pullback, leg,
+                                          Matrix::Identity(4, 4), of_sgd)
+                                  .on_mesh();
+        // The fields do not suffer the damping of the mesh.
+        const Matrix undamped = expected + (of_sgd ? 0 : 1) * adjoint[leg].damped;
+        EXPECT_LT((tests.transpose() * fields - undamped).norm(), 1e-3 * expected.norm());
       }
   }
 }
@@ -108,8 +115,9 @@ TEST(Covariance, IsSymmetricAndPositiveSemiDefinite) {
                   {"Output times=1, 8", "Observables/Probes=-1; -0.5; -0.4; 0; 0.1; 0.6; 1"}, 4,
                   {16, 8});
   const Pullback pullback = setting.pull_back();
-  std::vector<Matrix> matrices =
-      covariances_along_paths(setting.run, setting.observed, pullback, 1024);
+  std::vector<Matrix> matrices;
+  for (const auto &sampled : covariances_along_paths(setting.run, setting.observed, pullback, 1024))
+    matrices.push_back(sampled.start);
   for (const Covariances &at_time : covariances_on_mesh(setting.run, pullback))
     matrices.insert(matrices.end(), {at_time.start, at_time.sgd});
   ASSERT_EQ(matrices.size(), 6);
