@@ -3,7 +3,6 @@
 #include <boost/pending/disjoint_sets.hpp>
 
 #include <algorithm>
-#include <map>
 #include <ranges>
 #include <set>
 
@@ -33,25 +32,17 @@ std::map<unsigned, unsigned> twin_vertices(const Mesh &mesh, const std::vector<V
                                            const PeriodicWalls &walls, double tolerance) {
   const unsigned n_corners = 1U << (mesh.dim - 1);
   const auto images = faces_on(mesh, walls.twin);
-  // Sorted along a direction, only a few vertices lie within the tolerance of any one.
-  const Vec direction = normalized({1, std::sqrt(2), std::sqrt(5)});
-  std::set<std::pair<double, unsigned>> candidates;
+  PointFinder finder(tolerance);
   for (const EntityKey &face : images)
     for (const unsigned vertex : face | std::views::take(n_corners))
-      candidates.emplace(dot(direction, positions[vertex]), vertex);
-  const auto nearest = [&](const Vec &x) {
-    std::pair best{tolerance, -1U};
-    for (auto one = candidates.lower_bound({dot(direction, x) - tolerance, 0});
-         one != candidates.end() && one->first <= dot(direction, x) + tolerance; ++one)
-      best = std::min(best, {norm(positions[one->second] - x), one->second});
-    return best.second;
-  };
+      finder.add(vertex, positions[vertex]);
 
   std::map<unsigned, unsigned> twins;
   std::set<EntityKey> moved;
   for (EntityKey face : faces_on(mesh, walls.wall)) {
     for (unsigned &vertex : face | std::views::take(n_corners))
-      vertex = twins.try_emplace(vertex, nearest(positions[vertex] + walls.shift)).first->second;
+      vertex = twins.try_emplace(vertex, finder.find(positions[vertex] + walls.shift).value_or(-1U))
+                   .first->second;
     std::ranges::sort(face);
     moved.insert(face);
   }
@@ -83,6 +74,23 @@ bool tells_entities_apart(const Mesh &mesh, const std::vector<Vec> &positions,
 }
 
 } // namespace
+
+void PointFinder::add(unsigned number, const Vec &point) {
+  points.emplace(dot(skew_direction, point), std::pair(number, point));
+}
+
+std::optional<unsigned> PointFinder::find(const Vec &place) const {
+  const double height = dot(skew_direction, place);
+  const double reach = tolerance * norm(skew_direction);
+  std::optional<unsigned> nearest;
+  double least = tolerance;
+  for (const auto &[number, point] : std::ranges::subrange(points.lower_bound(height - reach),
+                                                           points.upper_bound(height + reach)) |
+                                         std::views::values)
+    if (norm(point - place) <= least)
+      std::tie(nearest, least) = std::pair(number, norm(point - place));
+  return nearest;
+}
 
 std::vector<PeriodicWalls> periodic_sides(const Box &box, const std::array<bool, 3> &is_periodic) {
   std::vector<PeriodicWalls> sides;

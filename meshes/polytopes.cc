@@ -1,7 +1,8 @@
 #include "meshes/polytopes.h"
 
+#include "meshes/periodic_walls.h"
+
 #include <algorithm>
-#include <numbers>
 #include <set>
 
 namespace rhoflow {
@@ -307,10 +308,9 @@ void Polytopes::cut(const Plane &plane) {
 }
 
 void Polytopes::triangulate() {
-  // A translation keeps the order along a direction. No mesh has edges normal to this one.
-  constexpr Vec direction{1, 1 / std::numbers::e, 1 / std::numbers::pi / std::numbers::sqrt3};
+  // A translation keeps the order along a direction.
   const auto rank = [&](unsigned v) {
-    return std::pair(is_periodic && dim == 3 ? dot(direction, vertices[v]) : 0, v);
+    return std::pair(is_periodic && dim == 3 ? dot(skew_direction, vertices[v]) : 0, v);
   };
   std::vector<Polytope> simplices;
   std::map<std::size_t, Bending> inherited;

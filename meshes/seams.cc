@@ -16,56 +16,65 @@ using Twins = std::map<unsigned, unsigned>;
 /// Converters round coordinates to six digits. This is relative to the domain's diameter.
 constexpr double coordinate_rounding = 1e-5;
 
+double diameter_of(const MeshedDomain &domain) {
+  double diameter = 0;
+  for (const Interval &side : box_around(domain))
+    diameter = std::hypot(diameter, side.width());
+  return diameter;
+}
+
 class SeamFinder {
 public:
-  explicit SeamFinder(MeshedDomain &domain) : domain(domain), dim(domain.vertices[0].size()) {
-    for (const Interval &side : box_around(domain))
-      tolerance = std::hypot(tolerance, coordinate_rounding * side.width());
+  explicit SeamFinder(MeshedDomain &domain)
+      : domain(domain), dim(domain.vertices[0].size()),
+        tolerance(coordinate_rounding * diameter_of(domain)), finder(tolerance) {
     for (const MeshedDomain::Vertices &facet : outer_facets(domain)) {
       outer.emplace(std::set(std::from_range, facet), facet);
       outer_vertices.insert_range(facet);
     }
+    for (const std::size_t vertex : outer_vertices)
+      finder.add(vertex, Vec(domain.vertices[vertex]));
   }
 
-  void add(const PeriodicLink &link, const std::vector<PeriodicLink> &all) {
-    const auto is_outer = [&](const auto &twins) {
-      return outer_vertices.contains(twins.first) && outer_vertices.contains(twins.second);
-    };
-    if (!std::ranges::all_of(link.twins, is_outer))
-      return;
-    // Early versions of Gmsh list the nodes at a wall's rim only under its points and curves.
-    const bool lists_rim = std::ranges::any_of(all, [&](const PeriodicLink &lower) {
-      return lower.dim < link.dim &&
-             std::ranges::find_first_of(lower.twins, link.twins) != lower.twins.end();
-    });
+  /// Returns false if the link lies inside the domain.
+  bool add(const PeriodicLink &link, const std::vector<PeriodicLink> &all) {
+    const auto is_outer = [&](std::size_t vertex) { return outer_vertices.contains(vertex); };
+    const auto listed = std::views::keys(link.twins);
+    const std::set nodes(std::from_range, link.nodes);
+    // A converter may have numbered the entities anew, and left the links as they were.
+    const bool knows_nodes =
+        !nodes.empty() && std::ranges::includes(nodes, std::set(std::from_range, listed));
+    if (!std::ranges::all_of(listed, is_outer) ||
+        !std::ranges::all_of(std::views::values(link.twins), is_outer) ||
+        (knows_nodes && !std::ranges::all_of(nodes, is_outer)))
+      return false;
     const auto shift = shift_of(link);
     Twins twins(link.twins.begin(), link.twins.end());
-    for (const PeriodicLink &lower : all)
-      for (const auto &[node, master] : lower.twins)
-        if (!lists_rim && shift && lower.dim < link.dim && is_near(step(master, node), *shift))
-          twins.emplace(node, master);
+    if (shift && !(knows_nodes && complete(twins, nodes, *shift)))
+      add_rim(twins, link, all, *shift);
 
     std::vector<std::pair<MeshedDomain::Vertices, MeshedDomain::Vertices>> facets;
     std::set<std::size_t> paired;
+    bool all_match = true;
     for (const auto &facet : std::views::values(outer))
       if (std::ranges::all_of(facet, [&](unsigned v) { return twins.contains(v); })) {
         const MeshedDomain::Vertices original(
             std::from_range, facet | std::views::transform([&](unsigned v) { return twins[v]; }));
-        if (outer.contains(std::set(std::from_range, original))) {
-          facets.emplace_back(original, facet);
-          paired.insert_range(facet);
-        }
+        all_match = all_match && outer.contains(std::set(std::from_range, original));
+        facets.emplace_back(original, facet);
+        paired.insert_range(facet);
       }
-    if (facets.empty() && !twins.empty() && lists_rim)
-      return; // It runs through the domain, from wall to wall.
-    if (!shift && !twins.empty())
+    if (facets.empty() && knows_nodes && twins.size() == nodes.size())
+      return false; // It runs through the domain, from wall to wall.
+    if (!shift && !(twins.empty() && link.affine_map.empty()))
       throw refusal(link, "by a rotation or a reflection; only walls that are translates of each "
                           "other can be periodic");
-    if (facets.empty() || !std::ranges::all_of(std::views::keys(link.twins),
-                                               [&](auto v) { return paired.contains(v); }))
+    if (facets.empty() || !all_match ||
+        !std::ranges::all_of(listed, [&](auto v) { return paired.contains(v); }))
       throw refusal(link, "although their nodes and faces do not match");
     for (auto &[original, copy] : facets)
       add_facets(link, std::move(original), std::move(copy), *shift);
+    return true;
   }
 
   /// A corner may be several shifts away from the vertex that decides its place.
@@ -97,11 +106,46 @@ private:
                                  cause));
   }
 
+  /// Gives all of `nodes` their twins, if all have one.
+  bool complete(Twins &twins, const std::set<std::size_t> &nodes, const Vec &shift) const {
+    Twins found;
+    for (const std::size_t node : nodes)
+      if (const auto master = finder.find(Vec(domain.vertices[node]) - shift))
+        found.emplace(node, *master);
+      else
+        return false;
+    twins.merge(found);
+    return true;
+  }
+
+  /// Early versions of Gmsh list the nodes at a wall's rim only under its points and curves.
+  void add_rim(Twins &twins, const PeriodicLink &link, const std::vector<PeriodicLink> &all,
+               const Vec &shift) const {
+    Twins rim;
+    for (const PeriodicLink &lower : all)
+      for (const auto &[node, master] : lower.twins)
+        if (lower.dim < link.dim && is_near(step(master, node), shift))
+          rim.emplace(node, master);
+    if (!twins.empty() &&
+        std::ranges::none_of(std::views::keys(rim), [&](unsigned v) { return twins.contains(v); }))
+      twins.merge(rim);
+  }
+
   /// From the master to the copy, if that is a translation. The median has the least round-off.
   std::optional<Vec> shift_of(const PeriodicLink &link) const {
     std::vector<Vec> steps;
     for (const auto &[node, master] : link.twins)
       steps.push_back(step(master, node));
+    // Where the nodes say nothing, the map moves the origin and the ends of the axes. It is not
+    // scaled with the mesh.
+    if (const auto &map = link.affine_map; steps.empty() && map.size() == 16)
+      for (const Vec &x : {Vec(), Vec::unit(0), Vec::unit(1), Vec::unit(2)}) {
+        Vec image;
+        for (unsigned d = 0; d < 3; ++d)
+          image[d] =
+              dot(Vec(std::span(map).subspan(4 * d, 3)), diameter_of(domain) * x) + map[4 * d + 3];
+        steps.push_back(image - diameter_of(domain) * x);
+      }
     Vec shift;
     for (unsigned d = 0; d < dim && !steps.empty(); ++d) {
       const auto middle = steps.begin() + std::ssize(steps) / 2;
@@ -146,7 +190,8 @@ private:
 
   MeshedDomain &domain;
   unsigned dim;
-  double tolerance = 0;
+  double tolerance;
+  PointFinder finder; ///< Of the outer vertices.
   std::map<std::set<unsigned>, MeshedDomain::Vertices> outer;
   std::set<std::size_t> outer_vertices;
   std::map<std::set<unsigned>, std::set<unsigned>> partners;
@@ -154,14 +199,16 @@ private:
 
 } // namespace
 
-void add_seams(MeshedDomain &domain, const std::vector<PeriodicLink> &links) {
+std::size_t add_seams(MeshedDomain &domain, const std::vector<PeriodicLink> &links) {
   if (links.empty())
-    return;
+    return 0;
   SeamFinder finder(domain);
+  std::size_t n_ignored = 0;
   for (const PeriodicLink &link : links)
     if (std::cmp_equal(link.dim + 1, domain.vertices[0].size()))
-      finder.add(link, links);
+      n_ignored += !finder.add(link, links);
   finder.align_twins();
+  return n_ignored;
 }
 
 bool wraps_along(const MeshedDomain &domain, unsigned axis) {

@@ -7,8 +7,9 @@ namespace rhoflow {
 
 /// Makes seams of the outer facets that the links pair, and moves twin vertices to lie exactly one
 /// shift apart. The links hold numbers of vertices. Those within the domain only told the mesh
-/// generator what to copy, and are ignored. Throws a `MeshError` if one is no translation.
-void add_seams(MeshedDomain &domain, const std::vector<PeriodicLink> &links);
+/// generator what to copy, and are ignored; their number is returned. Throws a `MeshError` if
+/// another is no translation.
+std::size_t add_seams(MeshedDomain &domain, const std::vector<PeriodicLink> &links);
 
 /// Whether a seam joins the two ends of the domain along this axis.
 bool wraps_along(const MeshedDomain &domain, unsigned axis);

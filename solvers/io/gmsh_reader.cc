@@ -26,7 +26,7 @@ void transfer_mesh(Archive archive, GmshMesh &mesh) {
   MeshedDomain &domain = mesh.domain;
   std::size_t n_boundaries = domain.boundaries.size();
   archive(domain.vertices, domain.cells, domain.midpoints, n_boundaries, mesh.node_tags,
-          mesh.partitions, mesh.neighbouring_partitions);
+          mesh.wall_nodes, mesh.partitions, mesh.neighbouring_partitions);
   domain.boundaries.resize(n_boundaries);
   for (MeshedDomain::Boundary &boundary : domain.boundaries)
     archive(boundary.name, boundary.facets);
@@ -63,12 +63,18 @@ void require_all_partitions(const GmshMesh &mesh, std::optional<std::size_t> n_p
 }
 
 /// Nodes that are no corners of cells, such as the middles of edges, are left out.
-std::vector<PeriodicLink> between_vertices(std::vector<PeriodicLink> links,
-                                           const std::vector<std::size_t> &node_tags) {
+std::vector<PeriodicLink> between_vertices(std::vector<PeriodicLink> links, const GmshMesh &mesh) {
   std::unordered_map<std::size_t, std::size_t> numbers;
-  for (const std::size_t tag : node_tags)
+  for (const std::size_t tag : mesh.node_tags)
     numbers.emplace(tag, numbers.size());
   for (PeriodicLink &link : links) {
+    if (const auto wall = mesh.wall_nodes.find(link.entity);
+        wall != mesh.wall_nodes.end() &&
+        std::cmp_equal(link.dim + 1, mesh.domain.vertices[0].size()))
+      link.nodes = wall->second;
+    std::erase_if(link.nodes, [&](std::size_t tag) { return !numbers.contains(tag); });
+    for (std::size_t &node : link.nodes)
+      node = numbers.at(node);
     std::erase_if(link.twins, [&](const auto &tags) {
       return !numbers.contains(tags.first) || !numbers.contains(tags.second);
     });
@@ -90,9 +96,9 @@ MeshedDomain read_gmsh(const std::filesystem::path &path, unsigned dimension, No
     GmshMesh mesh = parse_mesh(sections, gmsh, dimension);
     mesh.partitions.insert_range(sections.partitions);
     require_all_partitions(mesh, sections.n_partitions);
-    add_seams(mesh.domain, between_vertices(sections.links, mesh.node_tags));
-    if (!sections.links.empty() && mesh.domain.seams.empty())
-      add_note(notes, std::format("{}: $Periodic pairs no walls of the domain, and is left out",
+    const std::size_t n_ignored = add_seams(mesh.domain, between_vertices(sections.links, mesh));
+    if (n_ignored > 0 || (!sections.links.empty() && mesh.domain.seams.empty()))
+      add_note(notes, std::format("{}: $Periodic is left out where it pairs no walls of the domain",
                                   path.string()));
     return std::move(mesh.domain);
   } catch (const InputError &error) {

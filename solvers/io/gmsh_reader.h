@@ -18,7 +18,9 @@ MeshedDomain read_gmsh(const std::filesystem::path &path, unsigned dimension,
 /// What Gmsh's library finds in a file.
 struct GmshMesh {
   MeshedDomain domain;
-  std::vector<std::size_t> node_tags;    ///< The file's name for each vertex.
+  std::vector<std::size_t> node_tags; ///< The file's name for each vertex.
+  /// In format 4, the nodes on each entity of one dimension less than the cells.
+  std::map<int, std::vector<std::size_t>> wall_nodes;
   std::set<int> partitions;              ///< That the cells belong to.
   std::set<int> neighbouring_partitions; ///< That the faces between partitions belong to.
 };

@@ -58,7 +58,6 @@ private:
   Encoding encoding;
 };
 
-/// The affine maps are passed over: they are optional, and the nodes say the same.
 void read_links(MshNumbers numbers, double version, std::vector<PeriodicLink> &links) {
   constexpr std::uint64_t affine_size = 16;
   for (auto n_links = numbers.next<std::uint64_t>(); n_links > 0; --n_links) {
@@ -67,7 +66,7 @@ void read_links(MshNumbers numbers, double version, std::vector<PeriodicLink> &l
     for (std::uint64_t n = version > 4 ? numbers.next<std::uint64_t>()
                                        : (numbers.skip("Affine") ? affine_size : 0);
          n > 0; --n)
-      numbers.next<double>();
+      link.affine_map.push_back(numbers.next<double>());
     for (auto n_nodes = numbers.next<std::uint64_t>(); n_nodes > 0; --n_nodes) {
       const auto node = numbers.next<std::uint64_t>();
       link.twins.emplace_back(node, numbers.next<std::uint64_t>());
@@ -76,14 +75,16 @@ void read_links(MshNumbers numbers, double version, std::vector<PeriodicLink> &l
   }
 }
 
-/// In format 2.2, an element's tags are its group, its entity, a count of partitions, and those.
-/// The first is its own. Gmsh's library drops cells unless the partitions are numbered without
-/// gaps.
-void read_partitions(std::string_view elements, MshNumbers::Encoding encoding,
-                     std::set<int> &partitions) {
+/// In format 2.2, an element's tags are its group, its entity, a count of partitions, and those;
+/// the first is its own. Gmsh's library shows only one of the first two, and drops cells unless
+/// the partitions are numbered without gaps.
+void read_element_tags(std::string_view elements, MshNumbers::Encoding encoding,
+                       MshSections &sections) {
   // By the type of the element, up to second order. Higher orders are refused anyway.
   constexpr std::array n_nodes{0, 2, 3, 4, 4, 8, 6, 5, 3, 6, 9, 10, 27, 18, 14, 1, 8, 20, 15, 13};
-  constexpr int own_partition = 3;
+  constexpr std::array dims{0, 1, 2, 2, 3, 3, 3, 3, 1, 2, 2, 3, 3, 3, 3, 0, 2, 3, 3, 3};
+  constexpr int entity_tag = 1;
+  constexpr int partition_tag = 3;
   const bool is_text = encoding == MshNumbers::Encoding::text;
   std::int64_t n_left = MshNumbers("Elements", take_line(elements)).next<std::int32_t>();
   MshNumbers numbers("Elements", elements, encoding);
@@ -95,12 +96,24 @@ void read_partitions(std::string_view elements, MshNumbers::Encoding encoding,
     const int type = next();
     const int run = is_text ? 1 : next();
     const int n_tags = next();
-    if (type < 1 || type >= std::ssize(n_nodes) || run < 1 || n_tags < 0)
+    if (type < 1 || type >= std::ssize(n_nodes) || run < 1)
       return;
-    for (int element = 0; element < run; ++element, --n_left)
-      for (std::int64_t k = is_text ? 0 : -1; k - n_tags < n_nodes[type]; ++k)
-        if (const int value = next(); k == own_partition && k < n_tags && value > 0)
-          partitions.insert(value);
+    for (int element = 0; element < run; ++element, --n_left) {
+      if (!is_text)
+        next();
+      int entity = 0;
+      for (int k = 0; k < n_tags; ++k)
+        if (const int tag = next(); k == entity_tag)
+          entity = tag;
+        else if (k == partition_tag && tag > 0)
+          sections.partitions.insert(tag);
+      const auto link = std::ranges::find_if(sections.links, [&](const PeriodicLink &one) {
+        return one.dim == dims[type] && one.entity == entity;
+      });
+      for (int k = 0; k < n_nodes[type]; ++k)
+        if (const int node = next(); link != sections.links.end())
+          link->nodes.push_back(node);
+    }
   }
 }
 
@@ -156,22 +169,20 @@ MshSections read_msh_sections(std::string_view bytes) {
        text.contains("\n$Periodic\n")))
     throw InputError(
         std::format("it has format {:g}; save it in format 4.1 or 2.2", sections.version));
-  if (const auto place = find_section(text, "Elements"); place && sections.version == 2.2)
-    read_partitions(place->body, encoding, sections.partitions);
-  // In format 2, only the nodes and elements are ever binary.
-  if (sections.version < 3)
-    encoding = MshNumbers::Encoding::text;
-
   if (const auto place = find_section(text, "PartitionedEntities"))
     sections.n_partitions =
         MshNumbers("PartitionedEntities", place->body, encoding).next<std::uint64_t>();
+  // In format 2, only the nodes and elements are ever binary.
+  const auto link_encoding = sections.version < 3 ? MshNumbers::Encoding::text : encoding;
   std::size_t done = 0;
   while (const auto place = find_section(text, "Periodic", done)) {
-    read_links({"Periodic", place->body, encoding}, sections.version, sections.links);
+    read_links({"Periodic", place->body, link_encoding}, sections.version, sections.links);
     sections.mesh.append(text, done, place->start - done);
     done = place->end;
   }
   sections.mesh.append(text, done);
+  if (const auto place = find_section(text, "Elements"); place && sections.version == 2.2)
+    read_element_tags(place->body, encoding, sections);
   return sections;
 }
 

@@ -242,6 +242,19 @@ TEST_F(SavedMeshes, ArePeriodicInThreeDimensions) {
   EXPECT_NEAR(area, 2, 1e-9);
 }
 
+TEST_F(SavedMeshes, ArePeriodicWhereGmshListsNoTwins) {
+  for (const std::string &format : formats) {
+    save(unit_cube + format +
+             "Transfinite Curve{:}=2; Transfinite Surface{:}; Recombine Surface{:};"
+             "Transfinite Volume{1}; Periodic Surface{6}={5} Translate{0,0,1};"
+             "Physical Surface(\"ends\")={5,6};",
+         3);
+    EXPECT_TRUE(
+        is_right(solve({"Force=0; 0; 2", "Degree=1", "Tolerance=1e-2"}), "velocity_z", infinity, 2))
+        << format;
+  }
+}
+
 TEST_F(SavedMeshes, RefusePeriodicWallsThatCannotBeJoined) {
   save(parallelogram() + "Periodic Curve{4}={1} Rotate{{0,0,1},{0,0,0},Pi/2};");
   EXPECT_TRUE(refusal().contains("$Periodic pairs the curves 4 and 1 by a rotation")) << refusal();

@@ -57,6 +57,8 @@ public:
     require_flat();
     read_boundaries();
     read_partitions();
+    if (!has_switched_tags)
+      read_wall_nodes();
     return std::move(mesh);
   }
 
@@ -187,6 +189,17 @@ private:
                            boundary->facets.push_back(vertices(tags.first(n_corners)));
                          });
     }
+  }
+
+  void read_wall_nodes() {
+    const int dim = dimension - 1;
+    for (const int entity : entities(dim))
+      if (const auto [whole_dim, whole] = whole_of(dim, entity); whole_dim == dim) {
+        std::vector<std::size_t> tags;
+        std::vector<double> coordinates, unused;
+        gmsh::model::mesh::getNodes(tags, coordinates, unused, dim, entity, true, false);
+        mesh.wall_nodes[whole].append_range(tags);
+      }
   }
 
   void read_partitions() {
