@@ -117,7 +117,11 @@ private:
         cells[0].substr(std::min(cells[0].find_first_not_of('#'), cells[0].size()));
     if (!starts_with_numbers || !number_in(unmarked))
       return false;
-    if (folded(layout.header[0]) == "id" && !std::ranges::contains(positions, 0U))
+    // Programs that separate numbers by spaces write no such ids.
+    const bool may_be_id = layout.separator == ' '
+                               ? folded(layout.header[0]) == "id"
+                               : !layout.header[0].empty() && !is_made_up(layout.header[0]);
+    if (may_be_id && parsed<unsigned long long>(unmarked) && !std::ranges::contains(positions, 0U))
       throw refusal(record, std::format("'{}' may be an id or a row that is commented out, since "
                                         "other ids are numbers; remove the #, or put a space "
                                         "after it",

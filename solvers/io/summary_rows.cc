@@ -72,11 +72,13 @@ public:
     const auto is = [&](double exact, double slack = 0) {
       return std::abs(value - exact) <= slack + last_digit / 2 + round_off * size();
     };
+    // A spreadsheet adds up digits that it does not save.
+    const double hidden = last_digit < 1 ? last_digit / 2 : 0;
     switch (statistic) {
     case Statistic::sum:
-      return is(sum);
+      return is(sum, hidden * std::sqrt(count));
     case Statistic::mean:
-      return is(mean);
+      return is(mean, hidden);
     case Statistic::median:
       return is(mean, std::sqrt(squares / count));
     case Statistic::least:
@@ -178,7 +180,8 @@ private:
              std::cmp_equal(n, std::ranges::count_if(columns, [&](const auto &column) {
                               return !std::isnan(column[row.index]);
                             }));
-    if (n == 0)
+    // The total of a pivot table may be a mean.
+    if (n == 0 && n_explained(row, Statistic::mean) == 0)
       throw InputError(std::format("{}, line {}: the row '{}' looks like a summary, but its "
                                    "numbers do not match the rows above; remove it or, if it is "
                                    "data, rename it",

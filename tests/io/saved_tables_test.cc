@@ -54,7 +54,7 @@ TEST(SavedTables, TellIdsFromComments) {
   expect_refusal("id,x,y\n#1,1,\n#2,2,4\n", "line 2, column 'y': the value is missing");
   expect_refusal("x,y\n1,1\n#DIV/0!,4\n", "'#DIV/0!' is not a number");
   expect_refusal("x,y\n1,1\n#N/A,#N/A\n", "'#N/A' is not a number");
-  expect_refusal("id,x,y\n1,1,1\n#2,2,4\n", "may be an id or a row that is commented out");
+  expect_refusal("order,x,y\n1,1,1\n#2,2,4\n", "may be an id or a row that is commented out");
 }
 
 TEST(SavedTables, KeepRowsApartWhateverTheirQuotes) {
@@ -109,7 +109,8 @@ TEST(SavedTables, LeaveOutSummariesThatTheNumbersBearOut) {
   expect_squares({rows + "Total,10,30\n", rows + ",,\nGRAND TOTAL:,,30\n", rows + ",10,30\n",
                   rows + "Mean,2.5,8\nSD,1.29,6.56\nMax,4,16\nn,4,4\n", rows + "Median,2.5,6.5\n",
                   rows + "Summe,10,30\n\nSource: our own\n", rows + "All,10,30\n",
-                  "x,y\n1,1\n2,4\n3,9\n4,16\nAverage,7.5\n", "x,y\n1,1\n2,4\n3,9\n4,16\n,30\n",
+                  rows + "Grand Total,2.5,7.5\n", "x,y\n1,1\n2,4\n3,9\n4,16\nAverage,7.5\n",
+                  "x,y\n1,1\n2,4\n3,9\n4,16\n,30\n",
                   ",x,y\n0,1,1\n1,2,4\n2,3,9\n3,4,16\nYhteensä,10,30\n",
                   "x y\n1 1\n2 4\n3 9\n4 16\nTotal 10 30\n",
                   "id,x,y\nTotal,10,30\na,1,1\nb,2,4\nc,3,9\nd,4,16\n",
