@@ -2,6 +2,12 @@
 #include "solvers/numerics/resource_limits.h"
 
 namespace rhoflow {
+namespace {
+
+/// Passed from `is_asked` to the `answer` that follows it.
+thread_local std::optional<std::string> reason_to_stop_work;
+
+} // namespace
 
 Journal::Journal(Entries latest, Entries earlier, double grace)
     : entries(std::move(latest)), earlier(std::move(earlier)),
@@ -85,13 +91,21 @@ Bookmark::~Bookmark() {
   settle_debt();
 }
 
-/// The ranks' clocks differ, so the leader's counts.
+/// The ranks' clocks differ, so the leader's counts. Work that must stop keeps its state first.
 bool Bookmark::is_asked() const {
-  return journal && team.any(team.is_leader() && journal->n_requests != n_requests_seen);
+  if (!journal) {
+    check_limits(team);
+    return false;
+  }
+  reason_to_stop_work = limit_reached(team);
+  return reason_to_stop_work ||
+         team.any(team.is_leader() && journal->n_requests != n_requests_seen);
 }
 
 void Bookmark::answer(std::string state) {
   journal->keep(key, {step, std::move(state)});
+  if (reason_to_stop_work)
+    throw LimitReached(*reason_to_stop_work);
   if (!team.is_alone())
     journal->write_now();
   const std::scoped_lock lock(journal->mutex);

@@ -1,5 +1,7 @@
 #include "solvers/numerics/parallel.h"
 
+#include "solvers/numerics/resource_limits.h"
+
 #include <tbb/global_control.h>
 #include <tbb/parallel_for.h>
 #include <tbb/task_arena.h>
@@ -11,10 +13,14 @@ extern "C" void openblas_set_num_threads(int);
 namespace rhoflow {
 
 void parallel_for(std::size_t n, const std::function<void(std::size_t)> &task) {
+  const auto unless_overdue = [&](std::size_t i) {
+    break_if_overdue();
+    task(i);
+  };
   if (n == 1)
-    return task(0);
+    return unless_overdue(0);
   // Isolated, so that a waiting thread takes up no outer task and thread-local buffers stay safe.
-  tbb::this_task_arena::isolate([&] { tbb::parallel_for(std::size_t{0}, n, task); });
+  tbb::this_task_arena::isolate([&] { tbb::parallel_for(std::size_t{0}, n, unless_overdue); });
 }
 
 void set_n_threads(unsigned n) {

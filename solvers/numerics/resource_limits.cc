@@ -9,7 +9,7 @@ namespace rhoflow {
 namespace {
 
 /// Among ranks, the greatest counts.
-enum class Lack { nothing, time_for_more, time, memory };
+enum class Lack { nothing, time, memory };
 
 /// Less is not worth asking the system about, which takes a tenth of a millisecond.
 constexpr double least_asked_bytes = 8e6;
@@ -19,6 +19,18 @@ std::atomic<double> deadline = HUGE_VAL;
 std::atomic<double> next_look_at_memory = 0;
 std::atomic<unsigned> cut_count = 0;
 std::atomic<unsigned> n_working_apart = 0;
+std::atomic<unsigned> n_breakable = 0;
+
+class CountedScope {
+public:
+  explicit CountedScope(std::atomic<unsigned> &count) : count(count) { ++count; }
+  CountedScope(const CountedScope &) = delete;
+  CountedScope &operator=(const CountedScope &) = delete;
+  ~CountedScope() { --count; }
+
+private:
+  std::atomic<unsigned> &count;
+};
 
 double clock_seconds() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
@@ -29,9 +41,13 @@ std::optional<std::string> agreed_reason(Lack lack, const Team &team) {
   if (lack == Lack::nothing)
     return std::nullopt;
   ++cut_count;
-  return lack == Lack::memory ? "there is not enough free memory to go further"
-         : lack == Lack::time ? "the time limit was reached"
-                              : "going further would pass the time limit";
+  return lack == Lack::time ? "the time limit was reached"
+                            : "there is not enough free memory to go further";
+}
+
+/// What has stopped some work.
+Lack past_lack() {
+  return TimeLimit::seconds_left() <= 0 ? Lack::time : Lack::memory;
 }
 
 Lack present_lack() {
@@ -46,8 +62,9 @@ Lack present_lack() {
 
 } // namespace
 
-TimeLimit::TimeLimit(double seconds) : earlier_deadline(deadline) {
-  deadline = std::min(earlier_deadline, clock_seconds() + seconds);
+TimeLimit::TimeLimit(double seconds, bool may_extend) : earlier_deadline(deadline) {
+  const double end = clock_seconds() + seconds;
+  deadline = may_extend ? std::max(earlier_deadline, end) : std::min(earlier_deadline, end);
 }
 
 TimeLimit::~TimeLimit() {
@@ -75,17 +92,16 @@ void check_limits(const Team &team) {
     throw LimitReached(*reason);
 }
 
-std::optional<std::string> why_unaffordable(const Cost &cost) {
+std::optional<std::string> why_unaffordable(double bytes) {
   const Team &team = Team::current();
-  const double left = TimeLimit::seconds_left();
-  if (cost.bytes > least_asked_bytes && !fits_in_memory(cost.bytes, team.n_on_this_machine))
-    return agreed_reason(Lack::memory, team);
-  return agreed_reason(
-      left <= 0 ? Lack::time : (cost.seconds > left ? Lack::time_for_more : Lack::nothing), team);
+  if (TimeLimit::seconds_left() <= 0)
+    return agreed_reason(Lack::time, team);
+  const bool fits = bytes < least_asked_bytes || fits_in_memory(bytes, team.n_on_this_machine);
+  return agreed_reason(fits ? Lack::nothing : Lack::memory, team);
 }
 
-void require_affordable(const Cost &cost) {
-  if (const auto reason = why_unaffordable(cost))
+void require_affordable(double bytes) {
+  if (const auto reason = why_unaffordable(bytes))
     throw LimitReached(*reason);
 }
 
@@ -103,21 +119,42 @@ std::optional<std::string> cut_short(const std::function<void()> &work) {
   }
 }
 
+void add_within_limits(std::optional<std::string> &shortfall, const std::function<void()> &work) {
+  if (const auto cut = cut_short(work); cut && !shortfall)
+    shortfall = cut;
+}
+
+void work_in(const Team &team, const std::function<void()> &work) {
+  const unsigned n_earlier = cut_count;
+  {
+    const Team::Scope scope(team);
+    const CountedScope breakable(n_breakable);
+    cut_short(work);
+  }
+  if (const auto reason =
+          agreed_reason(cut_count > n_earlier ? past_lack() : Lack::nothing, Team::current()))
+    throw LimitReached(*reason);
+}
+
+void break_if_overdue() {
+  // The end of a step is a better place to stop, since the state is kept there.
+  constexpr double wait_for_step = 0.5;
+  if (n_breakable > 0 && std::isfinite(deadline.load()) &&
+      TimeLimit::seconds_left() < -wait_for_step)
+    check_limits(Team::alone());
+}
+
 void work_apart(const std::function<void()> &work) {
   const Team &team = Team::current();
   if (team.is_alone())
     return work();
   Lack lack = Lack::nothing;
-  ++n_working_apart;
   try {
+    const CountedScope apart(n_working_apart);
     work();
   } catch (const LimitReached &) {
-    lack = TimeLimit::seconds_left() <= 0 ? Lack::time : Lack::memory;
-  } catch (...) {
-    --n_working_apart;
-    throw;
+    lack = past_lack();
   }
-  --n_working_apart;
   if (const auto reason = agreed_reason(lack, team))
     throw LimitReached(*reason);
 }

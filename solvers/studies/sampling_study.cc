@@ -3,7 +3,7 @@
 #include "solvers/formula/phrases.h"
 #include "solvers/io/read_sampling.h"
 #include "solvers/sampling/network_shape.h"
-#include "solvers/sampling/sample.h"
+#include "solvers/sampling/sample_in_time.h"
 #include "solvers/sampling/starting_points.h"
 
 #include <format>
@@ -83,10 +83,7 @@ public:
 
   Kinds kind() const override { return sampling; }
   Description describe() const override { return with_notes(description, notes); }
-  Results solve(Observer &observer) const override {
-    return std::visit([&](const auto &target) { return sample(problem, target, observer); },
-                      problem.target);
-  }
+  Results solve(Observer &observer) const override { return sample_in_time(problem, observer); }
   Results cross_check(Observer & /*observer*/) const override { return {}; }
 
 private:
