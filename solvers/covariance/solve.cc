@@ -6,6 +6,7 @@
 #include "solvers/covariance/variance_tolerance.h"
 #include "solvers/liouville/solve.h"
 #include "solvers/numerics/bookmark.h"
+#include "solvers/numerics/resource_limits.h"
 
 #include <format>
 #include <ranges>
@@ -35,6 +36,10 @@ public:
       const std::vector<std::size_t> open = worth_refining(level);
       if (open.empty())
         return;
+      // A step of the backward solve holds several blocks of test functions.
+      constexpr double n_blocks = 4;
+      require_affordable(n_blocks * sizeof(double) * resolution(level).n_unknowns() * block_size /
+                         Team::current().size);
       climb(level, open);
     }
   }
@@ -280,13 +285,16 @@ void add_variances(const Survey &survey, const MeanFieldModel &model, Results &r
                    Observer &observer) {
   std::optional<PhaseTimer> timer(std::in_place, observer, "variances, with error estimates");
   CovarianceLadder ladder(survey, model, results, observer);
-  ladder.run();
+  const auto cut = cut_short([&] { ladder.run(); });
   results.estimates = ladder.all_estimates();
   if (!results.shortfall)
-    results.shortfall = ladder.shortfall();
+    results.shortfall = cut && ladder.shortfall() ? cut : ladder.shortfall();
   timer.emplace(observer, "pictures of the covariance");
   if (observer.wants_frames())
-    draw_covariance(ladder.design, model, results, observer);
+    if (const auto reason = cut ? cut : cut_short([&] {
+          draw_covariance(ladder.design, model, results, observer);
+        }))
+      observer.note(std::format("The covariance has no pictures: {}.", *reason));
 }
 
 /// Variances are those about plain gradient descent, from which a path of Dean's equation strays.

@@ -1,6 +1,7 @@
 #include "solvers/fokker_planck/level.h"
 
 #include "meshes/bisection.h"
+#include "solvers/numerics/resource_limits.h"
 
 namespace rhoflow::conforming {
 
@@ -30,7 +31,13 @@ Level::Surroundings surroundings_of(const Space &space) {
 } // namespace
 
 void Budget::spend(double work) {
+  // About a hundredth of a second.
+  constexpr double work_between_checks = 1e7;
+  const bool is_due =
+      total == 0 || std::fmod(total, work_between_checks) + work >= work_between_checks;
   total += work;
+  if (const auto reason = is_due && limit < infinity ? limit_reached() : std::nullopt)
+    throw Stalled(*reason);
   if (total > limit)
     throw Stalled("the solver's limit on work was reached");
 }

@@ -1,6 +1,7 @@
 #include "solvers/fokker_planck/refinement.h"
 
 #include "meshes/curved_cells.h"
+#include "solvers/numerics/resource_limits.h"
 #include "solvers/numerics/team.h"
 #include "solvers/problem/input_error.h"
 
@@ -14,6 +15,10 @@ using SolutionPointer = std::shared_ptr<const Solution>;
 constexpr double max_points = 2.5e6;
 /// On a mesh that the solver did not choose.
 constexpr double most_points = 1.5 * max_points;
+/// Of the operator, the vectors and the snapshots of a solve, without any factors.
+constexpr double bytes_per_point = 350;
+/// In seconds, for finding the errors of results that the time limit has left without any.
+constexpr double max_overtime = 10;
 constexpr double allowed_leak = 0.25;
 constexpr const char *escape =
     "mass escapes from every box within the solver's limits, as in a blow-up";
@@ -126,17 +131,37 @@ public:
     return give_up(coarse, *coarse->stall);
   }
 
-  Refined run_within_memory() {
-    try {
-      return run();
-    } catch (const std::bad_alloc &) {
-      // The other ranks would not know, and would wait for this one.
-      if (!Team::current().is_alone() || (!best.has_estimates && fixed.cells.empty()))
-        throw;
-      if (!best.has_estimates)
-        throw InputError(keys::cells, "this mesh does not fit in the machine's memory");
-      return give_up(best.solution, "a finer mesh does not fit in the machine's memory");
+  Refined run_within_limits() {
+    const double seconds_at_start = TimeLimit::seconds_left();
+    Refined refined;
+    const auto cut = cut_short([&] { refined = run(); });
+    if (!cut)
+      return refined;
+    if (!best.has_estimates) {
+      const TimeLimit overtime = TimeLimit::overtime(
+          std::min(max_overtime, (seconds_at_start - TimeLimit::seconds_left()) / 2));
+      cut_short([&] { compare_quickly(); });
     }
+    return give_up(nullptr, *cut);
+  }
+
+  /// Gives the last whole solution its errors, by one of a lower degree. Failing that solution, two
+  /// of the lowest degrees are better than nothing.
+  void compare_quickly() {
+    constexpr unsigned least_degree = 2;
+    constexpr double rough_accuracy = 1e-4;
+    if (!last_whole) {
+      accuracy = std::max(accuracy, rough_accuracy);
+      solve(least_degree + degree_step, accuracy);
+    }
+    if (!last_whole || last_whole->degree < least_degree + degree_step)
+      return;
+    const WholeSolve last = *last_whole;
+    mesh = last.mesh;
+    degree = last.degree - degree_step;
+
+    if (const SolutionPointer lower = solve(degree, accuracy); !lower->stall)
+      record(lower, last.solution);
   }
 
 private:
@@ -162,6 +187,12 @@ private:
   unsigned n_fruitless = 0;
   bool is_at_limit = false;
   SolutionPointer overflowing; ///< The last one whose mass rushed out of its box.
+  struct WholeSolve {
+    SolutionPointer solution;
+    FittedMesh mesh;
+    unsigned degree;
+  };
+  std::optional<WholeSolve> last_whole; ///< Until there are estimates.
   Refined best;
   double best_worst = infinity;
 
@@ -189,12 +220,25 @@ private:
     if (n_points(mesh.mesh(), any_degree) > most_points)
       throw MeshError(std::format("the mesh has {} cells, which at degree {} do not fit in memory",
                                   mesh.mesh().cells.size(), any_degree));
+    require_affordable(bytes_per_point * n_points(mesh.mesh(), any_degree));
+    observer.progress(
+        std::format("Solving on {} cells of degree {}{}", mesh.mesh().cells.size(), any_degree,
+                    best.has_estimates ? std::format(", from {:.2g} tolerances", best_worst) : ""),
+        0);
     const double work_before = budget.spent();
     auto level =
         std::make_unique<Level>(model, mesh.mesh(), any_degree, budget, team_for(mesh.mesh()));
     level->accuracy = std::max(any_accuracy, 1e-14);
     describe_fit(*level);
-    auto solution = std::make_shared<Solution>(std::move(level), task, observer.journal());
+    SolutionPointer solution;
+    const Team &team = *level->space->team;
+    work_in(team, [&] {
+      solution = std::make_shared<Solution>(std::move(level), task, observer.journal());
+    });
+    if (best.has_estimates)
+      last_whole.reset();
+    else if (!solution->stall)
+      last_whole = WholeSolve{solution, mesh, any_degree};
     for (unsigned side = 0; side < 6; ++side)
       if (solution->level->rushes_out[side] && solution->assessment.leak[side] * tolerance > 0.1) {
         overflowing = solution;
@@ -404,7 +448,7 @@ void require_affordable_cells(const Model &model) {
 
 Refined refine_to_tolerance(const Model &model, const Task &task, FittedMesh mesh, Budget &budget,
                             Observer &observer) {
-  return Refinement(model, task, std::move(mesh), budget, observer).run_within_memory();
+  return Refinement(model, task, std::move(mesh), budget, observer).run_within_limits();
 }
 
 } // namespace rhoflow::conforming

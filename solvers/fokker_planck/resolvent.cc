@@ -1,6 +1,7 @@
 #include "solvers/fokker_planck/resolvent.h"
 
 #include "solvers/numerics/modules.h"
+#include "solvers/numerics/resource_limits.h"
 
 namespace rhoflow::conforming {
 namespace {
@@ -32,6 +33,11 @@ double factorization_work(const Generator &generator) {
 
 Factorization::Factorization(const Generator &generator, double shift, bool transposed)
     : space(*generator.space) {
+  // The fronts under way take up to half as much again as the factors.
+  if (const auto reason = generator.level.budget.left() < infinity
+                              ? why_unaffordable(1.5 * sizeof(double) * n_factor_entries(generator))
+                              : std::nullopt)
+    throw Stalled(*reason);
   generator.level.budget.spend(factorization_work(generator));
   Vector diagonal = shift * generator.mass + generator.outflow;
   for (std::size_t node = 0; node < generator.n_nodes(); ++node)

@@ -7,6 +7,7 @@
 #include "solvers/fokker_planck/refinement.h"
 #include "solvers/fokker_planck/soundness.h"
 #include "solvers/fokker_planck/transport.h"
+#include "solvers/numerics/resource_limits.h"
 #include "solvers/problem/input_error.h"
 
 #include <format>
@@ -49,8 +50,13 @@ Results solve_part(FokkerPlanckProblem problem, Checks &checks, Observer &observ
   timer.reset();
 
   Budget budget(work_limit);
+  // Another scheme, for which this solve is only the reference, needs time too.
+  std::optional<TimeLimit> share(std::in_place, rerun ? TimeLimit::seconds_left() / 2 : infinity);
   Refined refined =
       refine_to_tolerance(model, task, first_mesh(model, scout, 0, observer), budget, observer);
+  share.reset();
+  if (!refined.solution)
+    return refined.results;
   const Solution &solution = *refined.solution;
   if (!refined.has_estimates) {
     // The times before the stall may still be within reach.
@@ -81,8 +87,8 @@ Results solve_part(FokkerPlanckProblem problem, Checks &checks, Observer &observ
                                 space.basis->degree};
   if (rerun)
     rerun(task, refined);
-  else
-    report_fields(solution, checks, observer);
+  else if (const auto cut = cut_short([&] { report_fields(solution, checks, observer); }))
+    observer.note("Some fields were left out: " + *cut + ".");
   return refined.results;
 }
 

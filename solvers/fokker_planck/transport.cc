@@ -7,6 +7,7 @@
 #include "solvers/fokker_planck/course.h"
 #include "solvers/fokker_planck/flow_lines.h"
 #include "solvers/fokker_planck/load.h"
+#include "solvers/numerics/team.h"
 #include "solvers/problem/input_error.h"
 
 #include <format>
@@ -367,6 +368,7 @@ private:
 Results solve_transport(const Model &model, Observer &observer) {
   const FokkerPlanckProblem &problem = model.problem;
   const PhaseTimer timer(observer, "solving");
+  const Team::Scope by_itself(Team::alone());
   const double tolerance = std::max(problem.tolerance.value, 100 * least_tolerance);
   try {
     const Results rough = Transport(model, 0.1 * tolerance).solve();

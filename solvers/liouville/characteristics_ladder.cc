@@ -5,6 +5,7 @@
 #include "solvers/liouville/watersheds.h"
 #include "solvers/numerics/bookmark.h"
 #include "solvers/numerics/parallel.h"
+#include "solvers/numerics/resource_limits.h"
 
 #include <atomic>
 #include <format>
@@ -113,6 +114,10 @@ private:
     const auto &surveyed = survey.trajectory.history.times;
     const Team &ranks = Team::current();
     const Team &team = n_carried > max_unsplit_points ? ranks : Team::alone();
+    // Each solve under way has the stages of a step.
+    constexpr double n_vectors = 16;
+    require_affordable(n_vectors * sizeof(double) * n_carried * model.problem.dimension() *
+                       std::min<std::size_t>(count, n_threads()) / team.size);
     const double n_own_steps = 1.0 * n_chunks(count * team.size, ranks.size) * surveyed.size();
     std::atomic<std::size_t> n_steps_done = 0;
     const auto solve_one = [&](std::size_t offset, Bookmark &bookmark) {

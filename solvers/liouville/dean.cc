@@ -6,6 +6,7 @@
 #include "solvers/liouville/dean_kicks.h"
 #include "solvers/numerics/bookmark.h"
 #include "solvers/numerics/parallel.h"
+#include "solvers/numerics/resource_limits.h"
 #include "solvers/particles/batch_means.h"
 
 #include <atomic>
@@ -105,11 +106,13 @@ private:
     deal_out(observer.journal(), std::format("{}, observed, accuracy {}", task, decimal(accuracy)),
              std::span(solved), [&](std::size_t r, Bookmark &) {
                const DeanKicks kicks(survey, field, noise, r);
-               Trajectory path = carry(model, field, start,
-                                       {.accuracy = accuracy,
-                                        .n_times = n_times,
-                                        .max_work = max_replica_work,
-                                        .kicks = &kicks});
+               Trajectory path = carry(
+                   model, field, start,
+                   {.accuracy = accuracy,
+                    .n_times = n_times,
+                    .max_work = max_replica_work,
+                    .after_step = [](double, const PointsView &) { check_limits(Team::alone()); },
+                    .kicks = &kicks});
                solved[r] = {std::move(path.values), std::move(path.allowed), {}, {}, path.work};
                const History &history = path.history;
                for (std::size_t k = 0; k < history.times.size() && r < n_plotted_paths;

@@ -2,6 +2,7 @@
 
 #include "solvers/liouville/dg_flow.h"
 #include "solvers/numerics/bookmark.h"
+#include "solvers/numerics/resource_limits.h"
 
 #include <format>
 
@@ -121,6 +122,10 @@ DgSolution solve_dg(const DgDesign &design, const DgResolution &resolution,
                     std::shared_ptr<const Modes> modes, double max_negative_mass,
                     std::size_t n_times, const std::function<void(double)> &after_step,
                     Journal *journal) {
+  // The density, the stages of a step and their work space.
+  constexpr double n_vectors = 8;
+  require_affordable(n_vectors * sizeof(double) * resolution.n_unknowns() /
+                     (resolution.is_shared ? Team::current().size : 1));
   DgSolution solution{
       {std::move(modes)},
       std::make_shared<const DgSpace>(design.mesh(resolution), resolution.degree,

@@ -3,6 +3,7 @@
 #include "solvers/liouville/dg_space.h"
 #include "solvers/liouville/ladder.h"
 #include "solvers/liouville/picture_grid.h"
+#include "solvers/numerics/resource_limits.h"
 
 #include <Eigen/Cholesky>
 
@@ -212,6 +213,13 @@ void solve_gibbs_state(const MeanFieldModel &model, Results &results, Observer &
   for (Index n_cells = 6, n_widenings = 0;
        n_widenings < 12 &&
        std::pow(8 * n_cells, box.size()) * (n_modes + 10) < max_gibbs_entries;) {
+    if (const auto cut =
+            why_unaffordable(sizeof(double) * std::pow(8 * n_cells, box.size()) * (n_modes + 10))) {
+      results.shortfall = results.shortfall.value_or(*cut);
+      if (values.empty())
+        return;
+      break;
+    }
     const double accuracy =
         std::max(1e-13, problem.tolerance.value / (values.size() % 2 == 0 ? 30 : 4));
     const auto modes =

@@ -62,6 +62,8 @@ public:
   bool is_done() const { return result && result->excess() <= 1; }
 
   std::optional<Approximation> result;
+  std::optional<std::string>
+      cut; ///< Why a limit on time or memory has ended the climb, if one has.
 };
 
 std::unique_ptr<Ladder> characteristics_ladder(const Survey &survey);

@@ -1,4 +1,5 @@
 #include "solvers/liouville/modes.h"
+#include "solvers/numerics/resource_limits.h"
 
 #include <numeric>
 #include <queue>
@@ -111,6 +112,7 @@ Modes projected_modes(const MeanFieldModel &model, const Matrix &y, double accur
     const double whole = rest.squaredNorm();
     extend(basis, target);
     for (Index n_removed = 0, round = 0; round == 0 || n_removed < basis.cols(); ++round) {
+      break_if_overdue();
       const auto fresh = basis.rightCols(basis.cols() - n_removed);
       rest -= fresh * (fresh.transpose() * rest).eval();
       n_removed = basis.cols();

@@ -2,6 +2,7 @@
 
 #include "solvers/liouville/dean.h"
 #include "solvers/liouville/pictures.h"
+#include "solvers/numerics/resource_limits.h"
 
 namespace rhoflow {
 namespace {
@@ -10,12 +11,16 @@ namespace {
 constexpr double max_hopeless_work = 1e10;
 
 bool is_worth_climbing(const Ladder &ladder) {
-  if (ladder.is_done() || std::isinf(ladder.next_work()))
+  if (ladder.cut || ladder.is_done() || std::isinf(ladder.next_work()))
     return false;
   const double max_work = for_all_ranks(Ladder::max_work);
   const bool has_estimate = ladder.result && std::isfinite(ladder.result->excess());
   return ladder.next_work() <=
          (has_estimate && ladder.remaining_work() > 2 * max_work ? max_hopeless_work : max_work);
+}
+
+void climb_within_limits(Ladder &ladder, Observer &observer) {
+  ladder.cut = cut_short([&] { work_in(Team::current(), [&] { ladder.climb(observer); }); });
 }
 
 /// Climbs whichever ladder promises to reach the tolerance with less work.
@@ -31,12 +36,16 @@ std::unique_ptr<Ladder> race(const Survey &survey, std::unique_ptr<Ladder> point
     const bool points_can_climb = is_worth_climbing(*points);
     if (mesh && is_worth_climbing(*mesh) &&
         (!points_can_climb || mesh->remaining_work() < points->remaining_work()))
-      mesh->climb(observer);
+      climb_within_limits(*mesh, observer);
     else if (points_can_climb)
-      points->climb(observer);
+      climb_within_limits(*points, observer);
     else
       break;
   }
+  if (mesh && mesh->cut)
+    points->cut = mesh->cut;
+  else if (mesh)
+    mesh->cut = points->cut;
   const bool mesh_is_better = mesh && mesh->result && !mesh->result->trajectory.failure &&
                               mesh->result->excess() < points->result->excess();
   return mesh_is_better ? std::move(mesh) : std::move(points);
@@ -49,13 +58,13 @@ std::unique_ptr<Ladder> climb_to_tolerance(const Survey &survey, Observer &obser
   const bool is_noisy = problem.noise.temperature > 0;
   auto ladder = is_noisy ? dg_ladder(survey, {}, false) : characteristics_ladder(survey);
   if (!is_noisy)
-    ladder->climb(observer);
+    work_in(Team::current(), [&] { ladder->climb(observer); });
   if (!is_noisy && problem.scheme == MeanFieldScheme::automatic && !names_a_mesh)
     return race(survey, std::move(ladder), observer);
   if (!is_noisy && problem.scheme != MeanFieldScheme::characteristics)
     ladder = dg_ladder(survey, *ladder->result, false);
   while (is_worth_climbing(*ladder))
-    ladder->climb(observer);
+    climb_within_limits(*ladder, observer);
   return ladder;
 }
 
@@ -76,7 +85,8 @@ Results solve_liouville(const Survey &survey, Observer &observer) {
   const MeanFieldModel &model = survey.model;
   const auto ladder = climb_to_tolerance(survey, observer);
   if (!ladder->result)
-    return {{}, {}, "even the coarsest solve by this scheme would take too long"};
+    return {
+        {}, {}, ladder->cut.value_or("even the coarsest solve by this scheme would take too long")};
 
   const Approximation &result = *ladder->result;
   observer.note("Solved by " + result.description);
@@ -87,6 +97,8 @@ Results solve_liouville(const Survey &survey, Observer &observer) {
   results.shortfall =
       result.trajectory.failure ? result.trajectory.failure : survey.trajectory.failure;
   if (!results.shortfall && !ladder->is_done())
+    results.shortfall = ladder->cut;
+  if (!results.shortfall && !ladder->is_done())
     results.shortfall = model.problem.discretization.cells.empty()
                             ? "a finer solve would pass the limits on work, memory or round-off"
                             : "the mesh is fixed by Discretization/Cells";
@@ -95,11 +107,15 @@ Results solve_liouville(const Survey &survey, Observer &observer) {
       const PhaseTimer timer(observer, "pictures");
       results.tables = training_tables(model, result.trajectory);
     }
-    results.tables.push_back(draw_frames(survey, *ladder, observer));
-    results.plots = training_plots(model.problem, results.tables);
+    const auto cut = cut_short([&] {
+      results.tables.push_back(draw_frames(survey, *ladder, observer));
+      results.plots = training_plots(model.problem, results.tables);
+    });
+    if (cut)
+      observer.note("Some pictures were left out: " + *cut + ".");
   }
   if (model.problem.batches && model.problem.batches->n_replicas > 1)
-    add_replicas(survey, results, observer);
+    add_within_limits(results.shortfall, [&] { add_replicas(survey, results, observer); });
   return results;
 }
 

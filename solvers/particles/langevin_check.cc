@@ -1,6 +1,7 @@
 #include "solvers/particles/langevin_check.h"
 
 #include "solvers/analysis/layers.h"
+#include "solvers/numerics/resource_limits.h"
 #include "solvers/particles/batch_means.h"
 #include "solvers/particles/gibbs_law.h"
 #include "solvers/particles/path_run.h"
@@ -286,6 +287,7 @@ private:
 Results langevin_check(const FokkerPlanckProblem &problem, Observer &observer, double budget) {
   if (!problem.particles.enabled())
     return {};
+  check_limits();
   const PhaseTimer timer(observer, "cross-check");
   try {
     return Check(problem, observer, budget).run();

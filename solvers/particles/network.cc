@@ -1,6 +1,7 @@
 #include "solvers/particles/network.h"
 
 #include "solvers/formula/simd.h"
+#include "solvers/numerics/resource_limits.h"
 
 #include <numeric>
 
@@ -99,6 +100,7 @@ std::vector<double> Network::observe(const Batch &batch) const {
 
 void Network::find_velocity(const Batch &batch, const Columns &units, Columns &velocity,
                             bool has_decay) {
+  check_limits(Team::alone());
   ++gradient_count;
   const std::size_t dimension = units.size();
   const std::size_t c_axis = dimension - 1;

@@ -1,5 +1,7 @@
 #include "solvers/studies/findings.h"
 
+#include "solvers/numerics/resource_limits.h"
+
 #include <format>
 
 namespace rhoflow {
@@ -19,7 +21,11 @@ void withhold_undefined(Results &results) {
 } // namespace
 
 Findings solve_and_check(const Study &study, Observer &observer) {
-  Findings findings{study.solve(observer), study.cross_check(observer)};
+  Findings findings;
+  add_within_limits(findings.solved.shortfall, [&] { findings.solved = study.solve(observer); });
+  const auto unchecked = cut_short([&] { findings.sampled = study.cross_check(observer); });
+  if (unchecked)
+    observer.note(std::format("The cross-check was left out: {}.", *unchecked));
   withhold_undefined(findings.solved);
   withhold_undefined(findings.sampled);
   findings.rows = side_by_side(findings.solved, findings.sampled);

@@ -6,6 +6,7 @@
 #include "solvers/io/read_mean_field.h"
 #include "solvers/liouville/gibbs_state.h"
 #include "solvers/liouville/solve.h"
+#include "solvers/numerics/resource_limits.h"
 #include "solvers/particles/networks.h"
 
 #include <format>
@@ -71,14 +72,15 @@ public:
     Results results;
     if (!model.problem.output_times.empty()) {
       std::optional<PhaseTimer> timer(std::in_place, observer, "survey");
-      const Survey survey(model);
+      std::optional<Survey> survey;
+      work_in(Team::alone(), [&] { survey.emplace(model); });
       timer.reset();
-      results = solve_liouville(survey, observer);
+      results = solve_liouville(*survey, observer);
       if (model.problem.fluctuations.are_wanted())
-        solve_covariance(survey, results, observer);
+        add_within_limits(results.shortfall, [&] { solve_covariance(*survey, results, observer); });
     }
     if (model.problem.wants_stationary_state)
-      solve_gibbs_state(model, results, observer);
+      add_within_limits(results.shortfall, [&] { solve_gibbs_state(model, results, observer); });
     return results;
   }
 
