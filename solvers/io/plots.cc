@@ -3,6 +3,8 @@
 #include "solvers/formula/interval.h"
 #include "solvers/io/text.h"
 
+#include <boost/algorithm/string/replace.hpp>
+
 #include <cstring>
 #include <format>
 #include <set>
@@ -42,7 +44,10 @@ constexpr std::array colours{"#0072b2", "#d55e00", "#009e73", "#cc79a7",
 
 /// gnuplot runs what stands between backquotes even inside a string, but only before it reads
 /// octal escapes. After a leading zero, it takes three more digits.
-std::string quoted_text(std::string_view text) {
+std::string quoted_text(std::string text) {
+  // It also copies these into SVG as they are, so an invisible word joiner breaks them up.
+  boost::replace_all(text, "&#", "&\u2060#");
+  boost::replace_all(text, "]]>", "]]\u2060>");
   std::string result = "\"";
   for (const unsigned char c : text)
     if (c < ' ')
