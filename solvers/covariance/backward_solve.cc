@@ -169,9 +169,11 @@ Pullback solve_backward(LinearizedRun &run, const MeshFunctions &functions,
     const Index n_later = block.cols();
     block.conservativeResize(Eigen::NoChange, n_later + centred.cols());
     block.rightCols(centred.cols()) = centred * sizes.cwiseInverse().asDiagonal();
+    // At time 0 there is no step left to save.
     const Matrix shares =
-        compress(block, weights, std::max(settings.compression, finest_compression), team,
-                 &pullback.largest_dropped);
+        time == 0 ? Matrix::Identity(block.cols(), block.cols())
+                  : compress(block, weights, std::max(settings.compression, finest_compression),
+                             team, &pullback.largest_dropped);
     const Matrix zero = Matrix::Zero(block.cols(), block.cols());
     return {.end = time,
             .observed = shares.rightCols(centred.cols()) * sizes.asDiagonal(),

@@ -141,10 +141,15 @@ Matrix OmegaFields::sampled(const PictureGrid &grid) const {
   Matrix samples(points.rows(), remainders.cols());
   for (Index k = 0; k < samples.cols(); ++k)
     samples.col(k) = run.space.sample(as_span(remainders.col(k)), grid.grid);
-  Matrix fields = samples * expansion;
+  // eta lies where rho does. Heights like the deepest undershoot are only ripples in the tails.
+  Vector heights = run.space.sample(as_span(density), grid.grid);
+  const double ripple = 3 * std::max(-heights.minCoeff(), 1e-150);
+  heights = heights.cwiseMax(0);
+  const Vector presence = heights.array().square() / (heights.array().square() + ripple * ripple);
+  heights.array() *= presence.array();
+  Matrix fields = presence.asDiagonal() * samples * expansion;
   if (of_sgd)
     return fields;
-  const Vector heights = run.space.sample(as_span(density), grid.grid).cwiseMax(0);
   const Vector means = pullback.legs[leg].moments.means - observed.constants;
   for_each_chunk(points.rows(), 4096, [&](const Chunk &chunk) {
     const Matrix centred =

@@ -12,8 +12,10 @@ namespace {
 constexpr std::size_t max_frames = 4;
 constexpr Index n_shown_modes = 3;
 constexpr Index n_omega_points = 24'576;
+/// Modelled work of the forward solve: the usual, the most for a finer one, and the most of all.
 constexpr double max_picture_work = 2e7;
-constexpr double max_finer_picture_work = 20 * max_picture_work;
+constexpr double max_finer_picture_work = 1e8;
+constexpr double max_coarsest_picture_work = 4e8;
 /// Above this negative mass of the density, the mesh's fields ring visibly.
 constexpr double max_smooth_negative_mass = 5e-4;
 
@@ -210,19 +212,24 @@ std::optional<DgSolution> solve_for_pictures(const DgDesign &design) {
   while (level > (survey.model.problem.dimension() == 2 ? 0 : -1) &&
          design.work(design.resolution(4, level)) > max_picture_work)
     --level;
-  std::optional<DgSolution> solution;
+  const auto n_resolved = [](const DgSolution &solution) {
+    return std::ranges::count_if(solution.negative_mass,
+                                 [](double mass) { return mass <= max_smooth_negative_mass; });
+  };
+  std::optional<DgSolution> best;
   for (;; ++level) {
     DgResolution resolution = design.resolution(4, level);
     resolution.is_linearized = true;
     resolution.is_shared = false;
-    if (design.work(resolution) > max_finer_picture_work)
-      return solution;
-    solution =
+    if (design.work(resolution) > (best ? max_finer_picture_work : max_coarsest_picture_work))
+      return best;
+    DgSolution solution =
         solve_dg(design, resolution, survey.modes(1e-4), infinity, survey.n_times(), [](double) {});
+    if (!best || n_resolved(solution) > n_resolved(*best))
+      best = std::move(solution);
     if (survey.model.problem.noise.temperature == 0 ||
-        std::ranges::all_of(solution->negative_mass,
-                            [](double mass) { return mass <= max_smooth_negative_mass; }))
-      return solution;
+        n_resolved(*best) == std::ssize(best->negative_mass))
+      return best;
   }
 }
 
@@ -261,9 +268,8 @@ void draw_covariance(const DgDesign &design, const MeanFieldModel &model, Result
                                      .first(n_outputs)
                                      .last(problem.noise.temperature > 0 ? 1 : n_outputs);
     const bool is_resolved = std::ranges::max(negative_masses) <= max_smooth_negative_mass;
-    observer.detail(
-        std::format("covariance at t = {:g} pictured by {}; the mesh has a negative mass of {:.1e}",
-                    times[leg], is_resolved ? "a mesh" : "points", negative_masses.back()));
+    observer.detail(std::format("covariance at t = {:g}: the mesh has a negative mass of {:.1e}",
+                                times[leg], negative_masses.back()));
     Frame frame{times[leg], grid.grid};
     for (const bool of_sgd : sources_of(problem.fluctuations))
       painter.paint(leg, of_sgd, solution->trajectory.frames[frames[leg]], grid, is_resolved, frame,
