@@ -6,6 +6,8 @@
 #include "solvers/particles/langevin_check.h"
 #include "solvers/studies/fokker_planck_description.h"
 
+#include <ranges>
+
 namespace rhoflow {
 namespace {
 
@@ -22,6 +24,11 @@ public:
   }
   Scene scene() const override {
     return {problem.variables, problem.output_times, conforming::Model(problem).dynamics()};
+  }
+  Request request() const override {
+    return {problem.output_times,
+            {std::from_range, problem.observables.averages | std::views::transform(&Average::name)},
+            problem.particles.enabled()};
   }
   Results solve(Observer &observer) const override {
     Results results = solve_by_scheme(problem, observer);

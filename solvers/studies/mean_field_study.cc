@@ -68,6 +68,14 @@ public:
     return scene;
   }
 
+  Request request() const override {
+    Request request{model.problem.output_times, model.problem.quantities(),
+                    model.problem.particles.enabled()};
+    if (model.problem.wants_stationary_state)
+      request.times.push_back(infinity);
+    return request;
+  }
+
   Results solve(Observer &observer) const override {
     Results results;
     if (!model.problem.output_times.empty()) {

@@ -8,6 +8,13 @@
 
 namespace rhoflow {
 
+/// What the user asked for, so that the verdict can tell what is missing.
+struct Request {
+  std::vector<double> times;           ///< Each has some result.
+  std::vector<std::string> quantities; ///< Each has one at every positive, finite time.
+  bool has_cross_check = false;
+};
+
 /// One kind of problem, read and checked, with its solver and its cross-check.
 class Study {
 public:
@@ -17,6 +24,7 @@ public:
   virtual Description describe() const = 0;
   /// For the plots of densities. By default there are none.
   virtual Scene scene() const { return {}; }
+  virtual Request request() const { return {}; }
   virtual Results solve(Observer &observer) const = 0;
   /// The particles' estimates, under the solver's names. Empty if the cross-check is off.
   virtual Results cross_check(Observer &observer) const = 0;
