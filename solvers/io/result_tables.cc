@@ -26,6 +26,19 @@ double Comparison::discrepancy() const {
   return unexplained <= 0 ? 0 : unexplained / particles->error;
 }
 
+Comparison::Check Comparison::check() const {
+  // Paths are followed until a share of 1e-8 is left, so a certain event has nearly this chance.
+  constexpr double certain = 1e-7;
+  if (!particles)
+    return Check::skipped;
+  if (particles->error <= 1e-12 * std::abs(particles->value) ||
+      std::abs(particles->value - 1) <= std::min(certain, 0.01 * particles->error))
+    return Check::by_construction;
+  const double slack =
+      max_discrepancy * particles->error + std::max(solver.error, solver.allowed.value_or(0));
+  return slack < std::abs(solver.value) ? Check::made : Check::too_wide;
+}
+
 std::vector<Comparison> side_by_side(const Results &solver, const Results &particles) {
   std::map<std::pair<double, std::string>, Estimate> sampled;
   for (const Estimate &estimate : particles.estimates)

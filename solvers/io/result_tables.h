@@ -12,7 +12,14 @@ struct Comparison {
 
   /// The difference that the solver's own error leaves unexplained, in particle errors.
   double discrepancy() const;
-  bool disagrees() const { return discrepancy() > 5; }
+  bool disagrees() const { return discrepancy() > max_discrepancy; }
+
+  /// What the particles can tell of the solver's value. They check it only if they would have
+  /// disagreed with 0, and with twice that value.
+  enum class Check { made, skipped, too_wide, by_construction };
+  Check check() const;
+
+  static constexpr double max_discrepancy = 5;
 };
 
 std::vector<Comparison> side_by_side(const Results &solver, const Results &particles);

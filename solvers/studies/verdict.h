@@ -5,7 +5,9 @@
 
 namespace rhoflow {
 
-/// A run is trusted if the tolerance is met and the particles do not disagree.
-Verdict judge(const std::vector<Comparison> &rows, const std::optional<std::string> &shortfall);
+/// A run is trusted if it has results and no shortfall, if all errors are finite and within the
+/// tolerance, and if the particles do not disagree. The line says how many results they checked.
+Verdict judge(const std::vector<Comparison> &rows, const std::optional<std::string> &shortfall,
+              bool has_cross_check = false);
 
 } // namespace rhoflow
