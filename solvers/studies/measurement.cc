@@ -53,9 +53,16 @@ std::vector<Estimate> sampled_estimates(const std::vector<Estimate> &all) {
     const auto is_named = [&](std::string_view start) {
       return estimate.quantity.starts_with(start);
     };
-    if (std::ranges::any_of(
-            std::array{"r_hat", "effective_sample_size", "acceptance_rate", "step_size"}, is_named))
+    if (std::ranges::any_of(std::array{"r_hat", "effective_sample_size",
+                                       "bulk_effective_sample_size", "tail_effective_sample_size",
+                                       "acceptance_rate", "step_size", "ula_bias_"},
+                            is_named))
       continue;
+    // A study measures the bias itself, and must know the noise alone.
+    if (const auto bias =
+            std::ranges::find(all, "ula_bias_" + estimate.quantity, &Estimate::quantity);
+        bias != all.end())
+      estimate.error = bias->error;
     std::erase_if(last,
                   [&](const Estimate &earlier) { return earlier.quantity == estimate.quantity; });
     estimate.time = infinity;
