@@ -45,12 +45,13 @@ TypedPotential read_potential(const Values &values) {
       throw InputError(keys::initial_point,
                        std::format("{} = {:g} is outside the domain", name, (*point)[axis]));
   }
-  target.averages =
-      values
-          .observables(target.variables, 0,
-                       {"wasserstein", "acceptance_rate", "step_size", "r_hat", "r_hat_",
-                        "effective_sample_size", "effective_sample_size_", "exact_"})
-          .averages;
+  target.averages = values
+                        .observables(target.variables, 0,
+                                     {"wasserstein", "acceptance_rate", "step_size", "r_hat",
+                                      "r_hat_", "effective_sample_size", "effective_sample_size_",
+                                      "bulk_effective_sample_size", "tail_effective_sample_size",
+                                      "ula_bias_", "exact_"})
+                        .averages;
   return target;
 }
 
@@ -213,8 +214,6 @@ SamplingProblem read_sampling(const ParameterFile &file, Notes *notes) {
   const Size size = std::visit([](const auto &target) { return size_of(target); }, problem.target);
   problem.n_chains = particles.count.value_or(size.usual_n_chains);
   problem.samplers = lists.samplers(usual_n_steps(size, problem.n_chains));
-  // A network's losses describe the chains as they are, and its weights hardly ever mix.
-  problem.must_mix = !values.has(keys::steps) && !values.has(keys::training_file);
   if (problem.n_chains * size.state_per_chain > max_state)
     throw InputError(keys::particle_count,
                      std::format("the limit for this problem is {:.0f} chains",

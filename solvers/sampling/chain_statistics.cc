@@ -12,6 +12,7 @@ namespace {
 
 /// From this many chains on, their means alone give the error, whatever the autocorrelation.
 constexpr std::size_t many_chains = 32;
+/// Of all chains together, since Geyer's sums may take the square of this.
 constexpr std::uint64_t max_batches = 2048;
 
 double mean_of(std::span<const double> values) {
@@ -33,6 +34,32 @@ void add_run(std::span<const double> values, double origin, double &total, doubl
   }
   total += sum;
   square_total += squares;
+}
+
+/// The means of long stretches of the chains, enough to show the shape of their law.
+std::vector<double> stretch_means(const std::vector<std::vector<double>> &batch_means) {
+  const std::size_t length = batch_means[0].size();
+  const std::size_t n_each = std::min(length, 2 * many_chains / batch_means.size());
+  std::vector<double> means;
+  for (const std::span<const double> chain : batch_means)
+    for (std::size_t k = 0; k < n_each; ++k)
+      means.push_back(mean_of(chain.first((k + 1) * length / n_each).subspan(k * length / n_each)));
+  return means;
+}
+
+/// Sets the members that tell how far the mean is from the central limit.
+void add_shape(std::span<const double> stretches, ChainSummary &summary) {
+  BatchMean mean(stretches);
+  const double n = stretches.size();
+  // Normal values show a skewness of sqrt(6) / n, and a concentration of 3 / n.
+  mean.skewness = std::max(0.0, std::abs(mean.skewness) - 2 * std::sqrt(6) / n);
+  const double scatter = mean.standard_error * std::sqrt(n * (n - 1));
+  summary.cautious_error =
+      summary.standard_error * (scatter > 0 ? mean.cautious_error() / mean.standard_error : 1);
+  double concentration = 0;
+  for (const double value : stretches)
+    concentration += std::pow((value - mean.mean) / scatter, 4);
+  summary.is_concentrated = concentration > std::max(0.05, 6 / n);
 }
 
 struct LongRunVariance {
@@ -72,7 +99,7 @@ LongRunVariance geyer_estimate(std::vector<std::vector<double>> series) {
 
 ChainSums::ChainSums(std::size_t n_chains, std::size_t n_all_chains, std::uint64_t n_samples)
     : batch_length(n_all_chains >= many_chains ? std::max<std::uint64_t>(1, n_samples / 2)
-                                               : 1 + n_samples / max_batches),
+                                               : 1 + n_samples * n_all_chains / max_batches),
       open_sum(n_chains), square_sum(n_chains) {}
 
 void ChainSums::add(std::span<const double> values) {
@@ -105,7 +132,7 @@ ChainSummary::ChainSummary(std::span<const ChainSums *const> parts) {
   const double n = parts[0]->n_added;
   const double batch_length = parts[0]->batch_length;
   std::vector<std::vector<double>> batch_means;
-  std::vector<double> chain_means, half_means;
+  std::vector<double> chain_means, half_means, half_changes;
   double within_chains = 0;
   double within_halves = 0;
   for (const ChainSums *part : parts)
@@ -120,12 +147,13 @@ ChainSummary::ChainSummary(std::span<const ChainSums *const> parts) {
       const double early = mean_of(std::span(means).first(means.size() / 2));
       const double late = mean_of(std::span(means).last(means.size() / 2));
       half_means.insert(half_means.end(), {early, late});
+      half_changes.push_back(late - early);
       const double spread = std::max(0.0, part->square_sum[i] / n - std::pow(sum / n, 2));
       within_chains += spread;
       within_halves += std::max(0.0, spread - std::pow((late - early) / 2, 2));
     }
 
-  const double n_chains = chain_means.size();
+  n_chains = chain_means.size();
   mean = mean_of(chain_means);
   variance = within_chains / n_chains + variance_of(chain_means);
   if (variance <= std::pow(1e-14 * mean, 2)) {
@@ -134,17 +162,26 @@ ChainSummary::ChainSummary(std::span<const ChainSums *const> parts) {
   }
   // Chains that never move are infinitely far from mixing; a large number says so.
   const double within = std::max(within_halves / n_chains, 1e-12 * variance);
-  r_hat = std::sqrt(1 + variance_of(half_means) / within);
-  r_hat_spread = std::sqrt(2 / (2 * n_chains - 1));
+  half_chain_spread = std::sqrt(variance_of(half_means));
+  const double between = variance_of(half_means) / within;
+  r_hat = std::sqrt((1 - 2 / n) * (1 + between));
+  r_hat_error = between / (2 * r_hat) * std::sqrt(2 / (2 * n_chains - 1));
+  if (const double changes = variance_of(half_changes); changes > 0) {
+    drift = std::abs(mean_of(half_changes)) / std::sqrt(changes / n_chains);
+    memory = 4 * variance_of(chain_means) / changes;
+  }
   if (n_chains >= many_chains) {
     standard_error = BatchMean(chain_means).standard_error;
     degrees_of_freedom = n_chains - 1;
+    add_shape(chain_means, *this);
     return;
   }
+  const std::vector<double> stretches = stretch_means(batch_means);
   const double n_batches = n_chains * batch_means[0].size();
   const auto [long_run, n_lags] = geyer_estimate(std::move(batch_means));
   standard_error = std::sqrt(long_run * batch_length / (n * n_chains));
   degrees_of_freedom = std::max(1.0, n_batches / (2 * n_lags + 1));
+  add_shape(stretches, *this);
 }
 
 } // namespace rhoflow

@@ -43,7 +43,17 @@ struct ChainSummary {
   double standard_error = 0;
   double degrees_of_freedom = 1; ///< Roughly, of the squared standard error.
   double r_hat = 1;              ///< Gelman and Rubin's, with each chain split in halves.
-  double r_hat_spread = 0;       ///< Roughly the relative standard error of R-hat - 1.
+  double r_hat_error = 0;
+  double n_chains = 0;
+  double half_chain_spread = 0; ///< The standard deviation of the halves' means.
+  /// Student's t for a difference between the chains' first and second halves, without its sign.
+  double drift = 0;
+  /// Fisher's F for the variance between chains, over what the differences of their halves explain.
+  double memory = 0;
+  /// The standard error, widened where a few rare excursions make up the mean.
+  double cautious_error = 0;
+  /// Whether a few stretches of the chains make up most of the standard error.
+  bool is_concentrated = false;
 
   double effective_sample_size() const { return variance / (standard_error * standard_error); }
 };

@@ -1,18 +1,21 @@
 #pragma once
 
-#include "solvers/particles/gibbs_law.h"
-#include "solvers/problem/results.h"
-#include "solvers/problem/sampling.h"
+#include "solvers/sampling/line_quadrature.h"
 #include "solvers/sampling/slices.h"
 
 namespace rhoflow {
+
+/// How much those terms of a formula could vary in `domain` that are the same at all `samples`: the
+/// events that the samples have not met. Terms without bounds count only if nothing else varies.
+double unseen_range(const Formula &formula, const Columns &samples, const Box &domain);
 
 /// The truth that samplers are measured against: by quadrature in one dimension, and from millions
 /// of exact, independent draws in two and three.
 class ExactLaw {
 public:
   /// Throws a `FormulaError` if the law's mass cannot be located.
-  ExactLaw(const TypedPotential &target, double temperature, const Point &hint, std::uint64_t seed);
+  ExactLaw(const Marginal &whole, const Basin &basin, std::span<const Average> averages,
+           std::uint64_t seed);
   ExactLaw(const ExactLaw &) = delete;
   ExactLaw &operator=(const ExactLaw &) = delete;
 
@@ -22,11 +25,12 @@ private:
 public:
   Slices slices;
   Projections projections;
-  std::vector<Estimate> averages; ///< Named exact_NAME, at time 0.
+  /// For each average, from the draws. None on a line, or where a handful of them make it up.
+  std::vector<std::optional<LineQuadrature::Value>> means;
 
 private:
-  void integrate(const TypedPotential &target);
-  void draw(const TypedPotential &target, std::uint64_t seed);
+  void integrate(const LineQuadrature &line);
+  void draw(const Box &domain, std::span<const Average> averages, std::uint64_t seed);
 };
 
 } // namespace rhoflow

@@ -57,6 +57,19 @@ std::vector<BoundedAxis> bounded_axes(const TypedPotential &target) {
   return bounded;
 }
 
+/// Rows for `most_traced_numbers`, spread over the whole length of as many chains as that allows.
+SampleStore trace_store(const Sampler &sampler, std::uint64_t n_chains,
+                        const TypedPotential &target) {
+  constexpr std::uint64_t least_length = 32;
+  constexpr std::uint64_t greatest_length = 8192;
+  const std::uint64_t n_rows = std::clamp<std::uint64_t>(
+      most_traced_numbers / (target.dimension() + target.averages.size() + 1), 1024, 16'384);
+  const std::uint64_t n_traced = std::min(n_chains, n_rows / least_length);
+  const std::uint64_t n_kept = sampler.n_steps - sampler.burn_in;
+  const std::uint64_t stride = n_chunks(n_kept, std::min(n_rows / n_traced, greatest_length));
+  return {sampler, n_traced, n_traced * (n_kept / stride), target.dimension()};
+}
+
 } // namespace
 
 PotentialFormulas::PotentialFormulas(const TypedPotential &target)
@@ -69,7 +82,7 @@ struct PotentialRun::Group {
   std::size_t first_chain;
   Chains chains;
   std::vector<ChainSums> sums; ///< For each function.
-  std::span<std::vector<double>> saved_rows, preview_rows;
+  std::span<std::vector<double>> saved_rows, preview_rows, trace_rows;
 };
 
 /// What one thread works on at a time.
@@ -82,22 +95,23 @@ struct PotentialRun::Task {
   template <class Archive>
   void serialize(Archive &archive) {
     for (Group &group : groups)
-      archive(group.chains, std::span(group.sums), group.saved_rows, group.preview_rows);
+      archive(group.chains, std::span(group.sums), group.saved_rows, group.preview_rows,
+              group.trace_rows);
     if (projections)
       archive(*projections);
     archive(batches);
   }
 };
 
-PotentialRun::PotentialRun(const SamplingProblem &problem, std::size_t sampler_index,
-                           const PotentialFormulas &formulas, const StartingPoints &start,
-                           const Slices *slices)
-    : saved(problem.samplers[sampler_index], problem.n_chains, problem.n_saved_samples,
-            formulas.target.dimension()),
-      preview(problem.samplers[sampler_index], problem.n_chains, slices ? 4096 : 32'768,
+PotentialRun::PotentialRun(const SamplingProblem &problem, const Sampler &sampler,
+                           std::size_t sampler_index, const PotentialFormulas &formulas,
+                           const StartingPoints &start, const Slices *slices)
+    : saved(sampler, problem.n_chains, problem.n_saved_samples, formulas.target.dimension()),
+      preview(sampler, problem.n_chains, slices ? 4096 : 32'768,
               std::min(3U, formulas.target.dimension())),
-      sampler_index(sampler_index), sampler(problem.samplers[sampler_index]), formulas(formulas),
-      n_chains(problem.n_chains), n_slices(slices ? slices->directions.size() : 0) {
+      trace(trace_store(sampler, problem.n_chains, formulas.target)), sampler_index(sampler_index),
+      sampler(sampler), formulas(formulas), n_chains(problem.n_chains),
+      n_slices(slices ? slices->directions.size() : 0) {
   const TypedPotential &target = formulas.target;
   const std::size_t n_functions = target.dimension() + target.averages.size() + 1;
   const std::size_t largest = target.dimension() > 32 ? 32 : 128;
@@ -119,7 +133,8 @@ PotentialRun::PotentialRun(const SamplingProblem &problem, std::size_t sampler_i
                   problem.temperature, size, start.draw({problem.seed, 0, group}, size),
                   {problem.seed, sampler_index + 1, group}),
            std::vector(n_functions, ChainSums(size, n_chains, sampler.n_steps - sampler.burn_in)),
-           saved.rows_of(group * group_size, size), preview.rows_of(group * group_size, size)});
+           saved.rows_of(group * group_size, size), preview.rows_of(group * group_size, size),
+           trace.rows_of(group * group_size, size)});
     }
   });
 }
@@ -133,7 +148,7 @@ std::vector<Projections::Distance> PotentialRun::run(std::span<const std::uint64
   std::vector<Projections::Distance> distances;
   std::uint64_t step = 0;
   std::span<Task> all(tasks);
-  Bookmark bookmark(counter.observer.journal(), "chains " + std::to_string(sampler_index),
+  Bookmark bookmark(counter.observer.journal(), "traced chains " + std::to_string(sampler_index),
                     Team::current());
   if (bookmark.recall(all, distances))
     return distances;
@@ -182,7 +197,8 @@ void PotentialRun::record(Task &task, Group &group, std::size_t n_steps) {
   const std::size_t dimension = formulas.target.dimension();
   const bool always_accepts = sampler.method == SamplingMethod::ula;
   const auto next_due = [&] {
-    return std::min(saved.next_due(chains.n_steps_taken), preview.next_due(chains.n_steps_taken));
+    return std::min({saved.next_due(chains.n_steps_taken), preview.next_due(chains.n_steps_taken),
+                     trace.next_due(chains.n_steps_taken)});
   };
   for (std::uint64_t step = 0, due = next_due(); step < n_steps; ++step) {
     chains.step();
@@ -194,6 +210,7 @@ void PotentialRun::record(Task &task, Group &group, std::size_t n_steps) {
       continue;
     saved.offer(chains, group.first_chain);
     preview.offer(chains, group.first_chain);
+    trace.offer(chains, group.first_chain);
     due = next_due();
   }
 

@@ -7,6 +7,9 @@
 
 namespace rhoflow {
 
+/// Ranking this many takes about a twentieth of a second.
+inline constexpr std::size_t most_traced_numbers = 1 << 18;
+
 /// A typed potential and its averages, ready to be evaluated by any number of threads.
 struct PotentialFormulas {
   explicit PotentialFormulas(const TypedPotential &target);
@@ -20,7 +23,7 @@ struct PotentialFormulas {
 class PotentialRun {
 public:
   /// Samples are binned if there are `slices`.
-  PotentialRun(const SamplingProblem &problem, std::size_t sampler_index,
+  PotentialRun(const SamplingProblem &problem, const Sampler &sampler, std::size_t sampler_index,
                const PotentialFormulas &formulas, const StartingPoints &start,
                const Slices *slices);
   ~PotentialRun();
@@ -37,6 +40,7 @@ public:
 
   SampleStore saved;   ///< What the user asked for.
   SampleStore preview; ///< Some thousands of samples of up to three variables, for pictures.
+  SampleStore trace;   ///< Some thousands of samples of all variables, for the diagnostics.
 
 private:
   struct Group;

@@ -1,11 +1,10 @@
 #include "solvers/numerics/parallel.h"
 #include "solvers/numerics/team.h"
-#include "solvers/problem/input_error.h"
-#include "solvers/sampling/exact_law.h"
-#include "solvers/sampling/potential_run.h"
 #include "solvers/sampling/sample.h"
+#include "solvers/sampling/sampled_averages.h"
 
 #include <format>
+#include <ranges>
 #include <utility>
 
 namespace rhoflow {
@@ -23,14 +22,6 @@ std::vector<std::uint64_t> reported_steps(const Sampler &sampler) {
         steps.push_back(sampler.burn_in + factor * decade);
   steps.push_back(sampler.n_steps);
   return steps;
-}
-
-Columns coordinates_of(const SampleStore &store) {
-  Columns points(store.rows[0].size() - 2);
-  for (const std::vector<double> &row : store.rows)
-    for (std::size_t axis = 0; axis < points.size(); ++axis)
-      points[axis].push_back(row[axis + 2]);
-  return points;
 }
 
 Interval shown_range(const Projections &law, unsigned axis) {
@@ -52,29 +43,20 @@ class Experiment {
 public:
   Experiment(const SamplingProblem &problem, const TypedPotential &target, Observer &observer)
       : problem(problem), target(target), observer(observer), formulas(target),
-        start(target, problem.temperature), counter(problem, observer) {
-    if (target.dimension() > 3)
-      return;
-    const PhaseTimer timer(observer, "exact law");
-    try {
-      law.emplace(target, problem.temperature, start.draw({}, 1), problem.seed);
-    } catch (const FormulaError &error) {
-      observer.note(std::format("There is no exact law to compare with. For exp(-potential / "
-                                "temperature), {}.",
-                                error.what()));
-    }
-  }
+        start(target, problem.temperature), counter(problem, observer),
+        facts(problem, target, start, observer), law(facts.law) {}
 
   Results run() {
-    std::vector<SamplerOutput> outputs;
-    outputs.reserve(problem.samplers.size());
-    for (std::size_t index = 0; index < problem.samplers.size(); ++index)
-      outputs.emplace_back(problem, index);
+    std::vector<SamplerOutput> outputs = outputs_for(problem);
     std::vector<Columns> previews(outputs.size());
     {
       const PhaseTimer timer(observer, "sampling");
       for_each_with(Team::current(), outputs.size(),
-                    [&](std::size_t k) { previews[k] = run_one(k, outputs[k]); });
+                    [&](std::size_t k) { previews[k] = run_one(outputs[k]); });
+      add_ula_biases(
+          problem, outputs,
+          std::vector(std::from_range, target.averages | std::views::transform(&Average::name)),
+          facts.exact, [&](SamplerOutput &reference) { run_one(reference); }, observer);
     }
     for (std::size_t k = 0; k < outputs.size() && target.dimension() <= 3; ++k)
       observer.frame("particles" + outputs[k].suffix,
@@ -92,7 +74,9 @@ public:
       for (double &step : distances.series.back().x)
         step -= output.sampler.burn_in;
     }
-    Results results = gathered(problem, std::move(outputs), observer);
+    Results results = gathered(std::move(outputs), observer);
+    if (facts.shortfall)
+      results.shortfall = facts.shortfall;
     results.plots.push_back(std::move(distances));
     if (law)
       add_exact_results(results);
@@ -101,57 +85,23 @@ public:
 
 private:
   /// Returns some of the samples.
-  Columns run_one(std::size_t index, SamplerOutput &output) {
-    PotentialRun run(problem, index, formulas, start, law ? &law->slices : nullptr);
+  Columns run_one(SamplerOutput &output) {
+    PotentialRun run(problem, output.sampler, output.index, formulas, start,
+                     law ? &law->slices : nullptr);
     const auto stops = reported_steps(output.sampler);
-    for (std::size_t k = 0;
-         const auto [value, error] : run.run(stops, law ? &law->projections : nullptr, counter))
+    const Projections *const measure = law && facts.has_first_moments ? &law->projections : nullptr;
+    for (std::size_t k = 0; const auto [value, error] : run.run(stops, measure, counter))
       output.add("wasserstein", stops[k++], value, error);
-    add_averages(run, output);
+    add_averages(run, facts, problem.seed, output);
     output.add_samples(target.variables, std::move(run.saved));
 
-    Columns preview = coordinates_of(run.preview);
+    Columns preview = run.preview.coordinates();
     for (unsigned axis = 0; axis < preview.size(); ++axis)
       add_histogram(law ? Projections::marginal(run.projections(), axis,
                                                 shown_range(law->projections, axis), n_bars)
                         : histogram_of(preview[axis], target.domain[axis]),
                     axis, output);
-    if (law)
-      doubt_if_far_from_law(output);
     return preview;
-  }
-
-  void add_averages(const PotentialRun &run, SamplerOutput &output) const {
-    const std::size_t n_functions = target.dimension() + target.averages.size();
-    std::vector<ChainSummary> summaries;
-    summaries.reserve(n_functions);
-    for (std::size_t function = 0; function < n_functions; ++function)
-      summaries.push_back(run.summary(function));
-    for (std::size_t k = 0; k < target.averages.size(); ++k) {
-      const ChainSummary &summary = summaries[target.dimension() + k];
-      const std::string &name = target.averages[k].name;
-      if (!std::isfinite(summary.mean + summary.standard_error))
-        throw InputError(keys::averages, std::format("{} is not finite at some samples", name));
-      output.add(name, output.sampler.n_steps, summary.mean, summary.standard_error);
-      output.add_mixing(summary, "_" + name);
-    }
-    if (output.sampler.method == SamplingMethod::ula)
-      output.add_acceptance(1, 0, {});
-    else {
-      const ChainSummary acceptance = run.summary(n_functions);
-      output.add_acceptance(acceptance.mean, acceptance.standard_error, run.step_sizes());
-    }
-    output.add_mixing(summaries);
-  }
-
-  /// Chains that all sit in one of several wells agree with each other, but not with the law.
-  static void doubt_if_far_from_law(SamplerOutput &output) {
-    const Series distances = output.history("wasserstein");
-    if (!output.doubt && output.sampler.method != SamplingMethod::ula &&
-        distances.y.back() > 6 * distances.error.back())
-      output.doubt = std::format("the samples are {:.0f} standard errors from the exact law, so "
-                                 "the chains have missed some of its mass",
-                                 distances.y.back() / distances.error.back());
   }
 
   static Series histogram_of(const std::vector<double> &values, Interval side) {
@@ -176,10 +126,9 @@ private:
   }
 
   void add_exact_results(Results &results) const {
-    for (Estimate average : law->averages) {
+    for (Estimate average : facts.exact.estimates) {
       average.time = std::ranges::max(problem.samplers, {}, &Sampler::n_steps).n_steps;
-      if (std::isfinite(average.value + average.error))
-        results.estimates.push_back(average);
+      results.estimates.push_back(average);
     }
     if (target.dimension() == 1)
       results.plots.insert(
@@ -193,7 +142,8 @@ private:
   PotentialFormulas formulas;
   StartingPoints start;
   StepCounter counter;
-  std::optional<ExactLaw> law;
+  LawFacts facts;
+  const std::optional<ExactLaw> &law;
 };
 
 } // namespace

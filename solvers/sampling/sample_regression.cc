@@ -5,7 +5,9 @@
 #include "solvers/sampling/sample.h"
 #include "solvers/sampling/sampler_output.h"
 
+#include <format>
 #include <numeric>
+#include <ranges>
 
 namespace rhoflow {
 namespace {
@@ -13,6 +15,11 @@ namespace {
 /// The posterior's prediction is averaged over at most this many samples of each chain.
 constexpr std::uint64_t max_predictions = 2000;
 constexpr std::size_t min_prediction_batches = 8;
+/// The diagnostics follow the predictions for this many rows.
+constexpr std::size_t n_traced_rows = 16;
+constexpr std::size_t most_traced_chains = 256;
+/// Hidden layers make many modes, which only several chains can show.
+constexpr std::size_t least_network_chains = 4;
 
 /// Steps 0, 1, 2, 5, 10, ... and then twenty even stretches.
 std::vector<std::uint64_t> reported_steps(std::uint64_t n_steps) {
@@ -66,53 +73,101 @@ struct ChainRecord {
   std::vector<PredictionSum> batches = {};
   double step_size = 0;
   std::span<std::vector<double>> saved_rows = {};
+  Columns trace = {}; ///< Functions that the symmetries of the network leave alone.
 
   template <class Archive>
   void serialize(Archive &archive) {
-    archive(acceptance, watched_loss, train_loss, test_loss, batches, step_size, saved_rows);
+    archive(acceptance, watched_loss, train_loss, test_loss, batches, step_size, saved_rows, trace);
   }
 };
 
 class RegressionRun {
 public:
-  RegressionRun(const SamplingProblem &problem, std::size_t index, const NetworkShape &shape)
-      : problem(problem), index(index), sampler(problem.samplers[index]), shape(shape),
+  RegressionRun(const SamplingProblem &problem, const NetworkShape &shape, SamplerOutput &output)
+      : problem(problem), output(output), sampler(output.sampler), shape(shape),
         training(shape.regression.training), test(shape.regression.test),
-        steps(reported_steps(sampler.n_steps)), n_kept(sampler.n_steps - sampler.burn_in),
-        n_predictions(std::min(n_kept, max_predictions)),
-        saved(sampler, problem.n_chains, problem.n_saved_samples, shape.n_parameters),
-        records(problem.n_chains, {ChainSums(1, problem.n_chains, n_kept),
-                                   ChainSums(1, problem.n_chains, n_predictions)}) {}
+        watched(test.n_rows() > 0 ? test : training), steps(reported_steps(sampler.n_steps)),
+        n_kept(sampler.n_steps - sampler.burn_in), n_predictions(std::min(n_kept, max_predictions)),
+        trace_length(std::min(n_predictions, std::max<std::uint64_t>(4096 / problem.n_chains, 32))),
+        saved(sampler, problem.n_chains, problem.n_saved_samples, shape.n_parameters) {}
 
-  SamplerOutput run(StepCounter &counter) {
-    for (std::size_t chain = 0; chain < records.size(); ++chain)
-      records[chain].saved_rows = saved.rows_of(chain, 1);
-    deal_out(counter.observer.journal(), "regression " + std::to_string(index), std::span(records),
-             [&](std::size_t chain, Bookmark &bookmark) { run_chain(chain, counter, bookmark); });
-    SamplerOutput output(problem, index);
-    add_losses("train_loss", &ChainRecord::train_loss, output);
+  void run(StepCounter &counter) {
+    add_chains(problem.n_chains, counter);
+    add_losses("train_loss", &ChainRecord::train_loss);
     if (test.n_rows() > 0) {
-      add_losses("test_loss", &ChainRecord::test_loss, output);
-      add_posterior_loss(output);
+      add_losses("test_loss", &ChainRecord::test_loss);
+      add_posterior_loss();
     }
     std::vector<double> step_sizes(records.size());
     std::ranges::transform(records, step_sizes.begin(), &ChainRecord::step_size);
     const ChainSummary acceptance = summary(&ChainRecord::acceptance);
     output.add_acceptance(acceptance.mean, acceptance.standard_error, step_sizes);
-    output.add_mixing(std::array{summary(&ChainRecord::watched_loss)});
+    const ChainSummary loss = summary(&ChainRecord::watched_loss);
+    std::vector<Mixing> functions = mixing(loss);
+    if (!doubt_about(functions) && shape.layers.size() > 1 &&
+        records.size() < least_network_chains) {
+      add_chains(least_network_chains, counter);
+      functions = mixing(loss);
+    }
+    output.add_mixing(std::array{loss}, functions);
+    output.add_doubt(doubt_about(functions));
+    // Chains that have not mixed may all err alike, so their number counts for nothing.
+    if (Estimate *const posterior = output.last("posterior_test_loss"); posterior && output.doubt)
+      posterior->error =
+          std::max(posterior->error * std::sqrt(std::max(problem.n_chains, min_prediction_batches)),
+                   loss.half_chain_spread);
     if (problem.n_saved_samples > 0)
       output.add_samples(shape.parameter_names(), std::move(saved));
-    return output;
   }
 
 private:
+  /// Runs as many more as make `n_chains`.
+  void add_chains(std::size_t n_chains, StepCounter &counter) {
+    const std::size_t first = records.size();
+    records.resize(n_chains, {ChainSums(1, problem.n_chains, n_kept),
+                              ChainSums(1, problem.n_chains, n_predictions)});
+    for (std::size_t chain = first; chain < n_chains; ++chain)
+      records[chain].saved_rows = saved.rows_of(chain, 1);
+    deal_out(counter.observer.journal(),
+             std::format("traced regression {}, from {}", output.index, first),
+             std::span(records).subspan(first),
+             [&](std::size_t k, Bookmark &bookmark) { run_chain(first + k, counter, bookmark); });
+  }
+
+  std::vector<std::size_t> traced_rows() const {
+    const std::size_t n = std::min(n_traced_rows, watched.n_rows());
+    return {std::from_range, std::views::iota(0UZ, n) | std::views::transform([&](std::size_t k) {
+                               return k * watched.n_rows() / n;
+                             })};
+  }
+
+  /// In the order of the traces.
+  std::vector<Mixing> mixing(const ChainSummary &watched_loss) const {
+    const std::string set = test.n_rows() > 0 ? "test" : "training";
+    std::vector<Mixing> functions{{std::format("the {} loss", set), true},
+                                  {"the training loss"},
+                                  {"the norm of the weights"}};
+    for (const std::size_t row : traced_rows())
+      functions.push_back({std::format("the prediction for {} row {}", set, row + 1)});
+    functions[0].add_moments(watched_loss);
+    const std::size_t n_traced = std::min(records.size(), most_traced_chains);
+    for (std::size_t k = 0; k < functions.size(); ++k) {
+      std::vector<double> trace;
+      for (std::size_t time = 0; time < trace_length; ++time)
+        for (const ChainRecord &record : std::span(records).first(n_traced))
+          trace.push_back(record.trace[time][k]);
+      functions[k].add_ranks(trace, n_traced);
+    }
+    return functions;
+  }
+
   void run_chain(std::size_t chain, StepCounter &counter, Bookmark &bookmark) {
     constexpr double blow_up = 1e12;
     auto potential = std::make_unique<RegressionNetwork>(shape);
     RegressionNetwork &network = *potential;
     Chains chains(std::move(potential), {}, sampler, problem.temperature, 1,
                   shape.initial_parameters({problem.seed, 0, chain}),
-                  {problem.seed, index + 1, chain});
+                  {problem.seed, output.index + 1, chain});
     ChainRecord &record = records[chain];
     const auto loss_on = [&](const Examples &examples) {
       return mean_squared_error(network.predict(chains.position.data(), examples), examples);
@@ -145,12 +200,25 @@ private:
     const std::uint64_t n_before = chains.n_steps_taken - sampler.burn_in - 1;
     if ((n_before + 1) * n_predictions / n_kept == n_before * n_predictions / n_kept)
       return;
-    const Examples &watched = test.n_rows() > 0 ? test : training;
     const std::vector<double> predictions = network.predict(chains.position.data(), watched);
-    record.watched_loss.add(std::array{mean_squared_error(predictions, watched)});
+    const double loss = mean_squared_error(predictions, watched);
+    record.watched_loss.add(std::array{loss});
+    if (chain < most_traced_chains &&
+        (n_before + 1) * n_predictions / n_kept * trace_length / n_predictions >
+            record.trace.size()) {
+      const std::vector<double> &weights = chains.position;
+      record.trace.push_back(
+          {loss,
+           test.n_rows() > 0
+               ? mean_squared_error(network.predict(weights.data(), training), training)
+               : loss,
+           std::transform_reduce(weights.begin(), weights.end(), weights.begin(), 0.0)});
+      for (const std::size_t row : traced_rows())
+        record.trace.back().push_back(predictions[row]);
+    }
     if (test.n_rows() > 0) {
       const std::size_t n_batches =
-          std::min(n_chunks(min_prediction_batches, records.size()), n_predictions);
+          std::min(n_chunks(min_prediction_batches, problem.n_chains), n_predictions);
       record.batches.resize(n_batches);
       record.batches[n_before * n_batches / n_kept].add(predictions, 1);
     }
@@ -164,8 +232,7 @@ private:
   }
 
   /// A lone chain has no others to compare with, so its own late fluctuation stands in.
-  void add_losses(const std::string &name, std::vector<double> ChainRecord::*losses,
-                  SamplerOutput &output) const {
+  void add_losses(const std::string &name, std::vector<double> ChainRecord::*losses) {
     const auto late = std::span(records[0].*losses).subspan(steps.size() / 2);
     const double fluctuation = BatchMean(late).standard_error * std::sqrt(late.size());
     for (std::size_t k = 0; k < steps.size(); ++k) {
@@ -177,8 +244,9 @@ private:
     }
   }
 
-  /// The error is the jackknife's, over chains or stretches of them.
-  void add_posterior_loss(SamplerOutput &output) const {
+  /// The error is the jackknife's, over chains or stretches of them, with its estimate of the bias:
+  /// noise in the averaged prediction can only raise the loss.
+  void add_posterior_loss() {
     PredictionSum all;
     for (const ChainRecord &record : records)
       for (const PredictionSum &batch : record.batches)
@@ -190,19 +258,23 @@ private:
         rest.add(batch.sum, batch.count, -1);
         without_one.push_back(rest.loss(test));
       }
+    const BatchMean rest(without_one);
     output.add("posterior_test_loss", sampler.n_steps, all.loss(test),
-               BatchMean(without_one).standard_error * (without_one.size() - 1));
+               std::hypot(rest.standard_error, rest.mean - all.loss(test)) *
+                   (without_one.size() - 1));
   }
 
   const SamplingProblem &problem;
-  std::size_t index;
+  SamplerOutput &output;
   const Sampler &sampler;
   const NetworkShape &shape;
   const Examples &training;
   const Examples &test;
+  const Examples &watched;
   std::vector<std::uint64_t> steps;
   std::uint64_t n_kept;
   std::uint64_t n_predictions;
+  std::uint64_t trace_length;
   SampleStore saved;
   std::vector<ChainRecord> records;
 };
@@ -226,13 +298,16 @@ Results sample(const SamplingProblem &problem, const Regression &regression, Obs
   const PhaseTimer timer(observer, "sampling");
   const NetworkShape shape(regression);
   StepCounter counter(problem, observer);
-  std::vector<SamplerOutput> outputs;
-  outputs.reserve(problem.samplers.size());
-  for (std::size_t index = 0; index < problem.samplers.size(); ++index)
-    outputs.push_back(RegressionRun(problem, index, shape).run(counter));
+  const auto run = [&](SamplerOutput &output) {
+    RegressionRun(problem, shape, output).run(counter);
+  };
+  std::vector<SamplerOutput> outputs = outputs_for(problem);
+  std::ranges::for_each(outputs, run);
+  add_ula_biases(problem, outputs, std::array<std::string, 1>{"posterior_test_loss"}, {}, run,
+                 observer);
   std::vector plots{loss_plot("test_loss", "Test loss", outputs),
                     loss_plot("train_loss", "Training loss", outputs)};
-  Results results = gathered(problem, std::move(outputs), observer);
+  Results results = gathered(std::move(outputs), observer);
   results.plots = std::move(plots);
   return results;
 }

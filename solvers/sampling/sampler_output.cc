@@ -7,12 +7,6 @@
 #include <ranges>
 
 namespace rhoflow {
-namespace {
-
-constexpr double max_r_hat = 1.05;
-constexpr double min_effective_samples = 50;
-
-} // namespace
 
 StepCounter::StepCounter(const SamplingProblem &problem, Observer &observer) : observer(observer) {
   for (const Sampler &sampler : problem.samplers)
@@ -25,7 +19,7 @@ void StepCounter::add(std::uint64_t n_steps) {
 
 SampleStore::SampleStore(const Sampler &sampler, std::uint64_t n_chains, std::uint64_t n_rows,
                          std::size_t n_coordinates)
-    : n_steps(sampler.n_steps), n_chains(std::min(n_chains, n_rows)),
+    : n_chains(std::min(n_chains, n_rows)), n_steps(sampler.n_steps),
       per_chain(std::clamp<std::uint64_t>(n_rows / n_chains, 1, n_steps - sampler.burn_in)),
       stride((n_steps - sampler.burn_in) / per_chain), n_coordinates(n_coordinates) {
   rows.resize(this->n_chains * per_chain);
@@ -43,8 +37,17 @@ void SampleStore::offer(const Chains &chains, std::size_t first_chain) {
   }
 }
 
-SamplerOutput::SamplerOutput(const SamplingProblem &problem, std::size_t index)
-    : sampler(problem.samplers[index]),
+Columns SampleStore::coordinates() const {
+  Columns points(n_coordinates, std::vector<double>(rows.size()));
+  for (std::size_t k = 0; k < rows.size(); ++k)
+    for (std::size_t axis = 0; axis < n_coordinates; ++axis)
+      points[axis][k % per_chain * n_chains + k / per_chain] = rows[k][axis + 2];
+  return points;
+}
+
+SamplerOutput::SamplerOutput(const SamplingProblem &problem, const Sampler &sampler,
+                             std::size_t index)
+    : sampler(sampler), index(index),
       suffix(problem.samplers.size() > 1 ? std::format("_{}", index + 1) : ""),
       label(name_of(sampler.method)) {
   if (sampler.step_size)
@@ -73,35 +76,36 @@ void SamplerOutput::add_acceptance(double rate, double error, std::span<const do
     add("step_size", sampler.n_steps, tuned.mean, step_sizes.size() > 1 ? tuned.standard_error : 0);
   }
   if (rate == 0)
-    doubt = "no proposal was accepted after the burn-in; try a smaller step size";
+    add_doubt("no proposal was accepted after the burn-in; try a smaller step size");
 }
 
-void SamplerOutput::add_mixing(const ChainSummary &summary, const std::string &ending) {
-  if (!(summary.standard_error > 0))
-    return;
-  const double uncertainty = std::sqrt(2 / summary.degrees_of_freedom);
-  const double size = summary.effective_sample_size();
-  add("effective_sample_size" + ending, sampler.n_steps, size, size * uncertainty);
-  add("r_hat" + ending, sampler.n_steps, summary.r_hat, (summary.r_hat - 1) * summary.r_hat_spread);
+void SamplerOutput::add_mixing(std::span<const ChainSummary> summaries,
+                               std::span<const Mixing> functions, const std::string &ending) {
+  const auto add_size = [&](const std::string &name, double size, double uncertainty) {
+    if (size < infinity)
+      add(name + ending, sampler.n_steps, size, size * uncertainty);
+  };
+  const auto size_of = [](const ChainSummary &summary) {
+    return summary.standard_error > 0 ? summary.effective_sample_size() : infinity;
+  };
+  if (!summaries.empty()) {
+    const ChainSummary &least = *std::ranges::min_element(summaries, {}, size_of);
+    add_size("effective_sample_size", size_of(least), std::sqrt(2 / least.degrees_of_freedom));
+  }
+  for (const auto &[name, size] : {std::pair{"bulk_effective_sample_size", &Mixing::bulk_size},
+                                   {"tail_effective_sample_size", &Mixing::tail_size}})
+    if (const Mixing &least = *std::ranges::min_element(functions, {}, size); ending.empty())
+      add_size(name, least.*size, least.size_uncertainty);
+  const Mixing &worst = *std::ranges::max_element(
+      functions, {}, [](const Mixing &one) { return std::pair(one.r_hat, one.r_hat_error); });
+  if (worst.r_hat_error > 0)
+    add("r_hat" + ending, sampler.n_steps, worst.r_hat, worst.r_hat_error);
 }
 
-void SamplerOutput::add_mixing(std::span<const ChainSummary> summaries) {
-  std::optional<ChainSummary> worst;
-  double r_hat = 1;
-  for (const ChainSummary &summary : summaries)
-    if (summary.standard_error > 0) {
-      r_hat = std::max(r_hat, summary.r_hat);
-      if (!worst || summary.effective_sample_size() < worst->effective_sample_size())
-        worst = summary;
-    }
-  if (!worst)
-    return;
-  worst->r_hat = r_hat;
-  add_mixing(*worst, "");
-  if (!doubt && (r_hat > max_r_hat || worst->effective_sample_size() < min_effective_samples))
-    doubt = std::format("the chains have not mixed (R-hat {:.3g}, {:.0f} effective samples), so "
-                        "averages may be off by more than their errors; take more steps",
-                        r_hat, worst->effective_sample_size());
+Estimate *SamplerOutput::last(const std::string &quantity) {
+  const auto found =
+      std::ranges::find_last(results.estimates, quantity + suffix, &Estimate::quantity);
+  return found.empty() ? nullptr : &found.front();
 }
 
 void SamplerOutput::add_samples(const std::vector<std::string> &coordinate_names,
@@ -113,8 +117,72 @@ void SamplerOutput::add_samples(const std::vector<std::string> &coordinate_names
   results.tables.push_back(std::move(table));
 }
 
-Results gathered(const SamplingProblem &problem, std::vector<SamplerOutput> outputs,
-                 Observer &observer) {
+std::vector<SamplerOutput> outputs_for(const SamplingProblem &problem) {
+  std::vector<SamplerOutput> outputs;
+  outputs.reserve(problem.samplers.size());
+  for (const Sampler &sampler : problem.samplers)
+    outputs.emplace_back(problem, sampler, outputs.size());
+  return outputs;
+}
+
+namespace {
+
+/// A sampler without a bias. Tuned steps of mala go farther than those of ula, so fewer are tried
+/// first.
+SamplerOutput unbiased_reference(const SamplingProblem &problem,
+                                 std::span<const SamplerOutput> outputs, std::uint64_t n_steps,
+                                 const std::function<void(SamplerOutput &)> &run) {
+  constexpr std::uint64_t least_steps = 2000;
+  for (const SamplerOutput &output : outputs)
+    if (output.sampler.method != SamplingMethod::ula && !output.doubt)
+      return output;
+  n_steps = std::max(n_steps / 4, least_steps);
+  for (std::size_t attempt = 0;; ++attempt, n_steps *= 4) {
+    SamplerOutput reference(problem, {SamplingMethod::mala, {}, n_steps, n_steps / 5},
+                            outputs.size() + attempt);
+    run(reference);
+    if (!reference.doubt || attempt == 1)
+      return reference;
+  }
+}
+
+} // namespace
+
+void add_ula_biases(const SamplingProblem &problem, std::span<SamplerOutput> outputs,
+                    std::span<const std::string> quantities, const Results &exact,
+                    const std::function<void(SamplerOutput &)> &run_reference, Observer &observer) {
+  std::optional<SamplerOutput> reference;
+  for (SamplerOutput &output : outputs) {
+    if (output.sampler.method != SamplingMethod::ula)
+      continue;
+    for (const std::string &quantity : quantities) {
+      Estimate *const own = output.last(quantity);
+      const Estimate *truth = exact.find("exact_" + quantity, 0);
+      if (!own || std::isinf(own->error) || (!truth && output.doubt))
+        continue;
+      if (!truth) {
+        if (!reference)
+          reference = unbiased_reference(problem, outputs, output.sampler.n_steps, run_reference);
+        truth = reference->last(quantity);
+        if (reference->doubt)
+          output.add_doubt(
+              "its bias is unknown, since in the run of mala that should measure it, " +
+              *reference->doubt);
+      }
+      if (!truth)
+        continue;
+      const double bias = own->value - truth->value;
+      const double noise = own->error;
+      own->error = std::max(noise, std::hypot(bias, truth->error));
+      output.add("ula_bias_" + quantity, own->time, bias, std::hypot(noise, truth->error));
+    }
+  }
+  if (std::ranges::contains(problem.samplers, SamplingMethod::ula, &Sampler::method))
+    observer.note("The samples of ula follow a law that depends on its step size. Where a row "
+                  "ula_bias_NAME gives the effect on a result, that result's error includes it.");
+}
+
+Results gathered(std::vector<SamplerOutput> outputs, Observer &observer) {
   Results all;
   for (SamplerOutput &output : outputs) {
     all.estimates.append_range(output.results.estimates | std::views::as_rvalue);
@@ -123,8 +191,9 @@ Results gathered(const SamplingProblem &problem, std::vector<SamplerOutput> outp
     if (!output.doubt)
       continue;
     observer.note(std::format("With {}, {}.", output.label, *output.doubt));
-    if (problem.must_mix)
-      all.shortfall = output.doubt;
+    if (!all.shortfall)
+      all.shortfall = outputs.size() > 1 ? std::format("with {}, {}", output.label, *output.doubt)
+                                         : output.doubt;
   }
   return all;
 }

@@ -4,32 +4,16 @@
 #include "solvers/analysis/jumps.h"
 #include "solvers/analysis/switches.h"
 #include "solvers/problem/input_error.h"
+#include "solvers/sampling/separation.h"
 
 #include <format>
 #include <numeric>
+#include <ranges>
 
 namespace rhoflow {
 namespace {
 
 constexpr std::size_t max_joint_variables = 3;
-
-/// Collects formulas whose sum is `weight` times `sum`.
-void collect_terms(const Formula &sum, double weight, std::vector<Formula> &terms) {
-  using enum Operation;
-  const auto parts = sum.operands();
-  const Operation operation = sum.operation();
-  if (operation == add || operation == subtract) {
-    collect_terms(parts[0], weight, terms);
-    collect_terms(parts[1], operation == add ? weight : -weight, terms);
-  } else if (operation == negate)
-    collect_terms(parts[0], -weight, terms);
-  else if (operation == multiply && parts[0].is_constant())
-    collect_terms(parts[1], weight * parts[0].constant_value(), terms);
-  else if ((operation == multiply || operation == divide) && parts[1].is_constant())
-    collect_terms(parts[0], compute(operation, weight, parts[1].constant_value()), terms);
-  else
-    terms.push_back(weight * sum);
-}
 
 void collect_factors(const Formula &product, std::vector<Formula> &factors) {
   const auto parts = product.operands();
@@ -40,41 +24,18 @@ void collect_factors(const Formula &product, std::vector<Formula> &factors) {
     else
       collect_factors(parts[1], factors);
   } else if (product.operation() == Operation::exp) {
-    std::vector<Formula> terms;
-    collect_terms(parts[0], 1, terms);
-    for (const Formula &term : terms)
+    for (const Formula &term : weighted_terms(parts[0]))
       factors.push_back(Formula::apply(Operation::exp, {term}));
   } else
     factors.push_back(product);
 }
 
-struct Part {
-  std::vector<unsigned> variables;
-  Formula density = 1;
-};
-
-/// Multiplies together the factors that share a variable. Some parts are left without variables.
-std::vector<Part> independent_parts(const Formula &density, unsigned dimension) {
-  std::vector<unsigned> owner(dimension);
-  std::ranges::iota(owner, 0);
+std::vector<LinkedGroup> independent_factors(const Formula &density, unsigned dimension) {
   if (dimension <= max_joint_variables)
-    return {{owner, density}};
+    return {{{std::from_range, std::views::iota(0U, dimension)}, {density}}};
   std::vector<Formula> factors;
   collect_factors(density, factors);
-  std::erase_if(factors, [](const Formula &factor) { return factor.is_constant(); });
-  for (const Formula &factor : factors) {
-    const std::vector<unsigned> variables = factor.variables();
-    for (const unsigned variable : variables)
-      std::ranges::replace(owner, unsigned{owner[variable]}, unsigned{owner[variables[0]]});
-  }
-  std::vector<Part> parts(dimension);
-  for (unsigned axis = 0; axis < dimension; ++axis)
-    parts[owner[axis]].variables.push_back(axis);
-  for (const Formula &factor : factors) {
-    Formula &product = parts[owner[factor.variables()[0]]].density;
-    product = product * factor;
-  }
-  return parts;
+  return linked_groups(factors, dimension);
 }
 
 /// All of a bounded side, else a stretch of this length as near to the origin as the walls allow.
@@ -161,7 +122,7 @@ StartingPoints::StartingPoints(const TypedPotential &target, double temperature)
   const auto *const density = std::get_if<Formula>(&target.start);
   if (!density)
     return;
-  for (const Part &part : independent_parts(*density, target.dimension())) {
+  for (const LinkedGroup &part : independent_factors(*density, target.dimension())) {
     if (part.variables.size() > max_joint_variables)
       throw InputError(keys::initial_formula,
                        "to be drawn from, the formula must be a product of factors that link at "
@@ -172,10 +133,10 @@ StartingPoints::StartingPoints(const TypedPotential &target, double temperature)
       renumbered[variable] = Formula::variable(box.size());
       box.push_back(target.domain[variable]);
     }
-    if (!box.empty())
-      factors.push_back({part.variables, blaming(keys::initial_formula, [&] {
-                           return DensitySampler(part.density.substitute(renumbered), box);
-                         })});
+    const Formula product = std::ranges::fold_left(part.formulas, Formula(1), std::multiplies());
+    factors.push_back({part.variables, blaming(keys::initial_formula, [&] {
+                         return DensitySampler(product.substitute(renumbered), box);
+                       })});
   }
 }
 

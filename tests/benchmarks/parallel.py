@@ -10,7 +10,8 @@ LARGE = {
     "Characteristics": ("sine_bumps", "Tolerance=3e-5", "Discretization/Scheme=characteristics"),
     "Variances": ("tanh_3d_variance",),
     "Langevin paths": ("double_well", "Particles/Count=200000"),
-    "Markov chains": ("langevin_double_well", "Particles/Count=1024", "Particles/Steps=50000"),
+    "Markov chains": ("langevin_double_well", "Particles/Count=1024", "Particles/Steps=50000",
+                      "Particles/Burn in=10000", "Particles/Step size=4, 0.1, 0.05, 0.02"),
 }
 
 

@@ -51,7 +51,7 @@ INSTANTIATE_TEST_SUITE_P(
         ProgramCase{"Characteristics", "sine_bumps", {"Particles/Count=16", "Particles/Width=128"}},
         ProgramCase{"Variances", "sine_bumps_variance", {"Particles/Count=0", "Output times=2, 5"}},
         ProgramCase{
-            "Regression", "diabetes_network", {"Particles/Steps=1500", "Particles/Burn in=500"}},
+            "Regression", "diabetes_network", {"Particles/Steps=9000", "Particles/Burn in=500"}},
         chains),
     [](const auto &one) { return one.param.name; });
 

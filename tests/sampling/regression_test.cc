@@ -85,11 +85,14 @@ TEST(Regression, ALinearModelHasItsGaussianPosterior) {
 TEST(Regression, ThePosteriorMeanPredictsDiabetesAsWellAsLeastSquares) {
   constexpr double least_squares = 2694;
   ParameterFile file(testing::source_path("parameters/diabetes_network.prm"));
-  file.override_with("Particles/Count=4");
+  for (const std::string change :
+       {"Method=ula, mala, metropolis", "Step size=2e-4, 2e-4, 2e-5", "Steps=5000"})
+    file.override_with("Particles/" + change);
   Observer silent;
   const Results results = read_study(file)->solve(silent);
   for (const std::string suffix : {"_1", "_2", "_3"})
     EXPECT_NEAR(results.find("posterior_test_loss" + suffix, 5000)->value / least_squares, 1, 0.15);
+  EXPECT_TRUE(results.shortfall); // So few steps give the loss roughly, but do not mix.
 }
 
 template <class Compressor>

@@ -2,45 +2,20 @@
 #include "solvers/numerics/parallel.h"
 #include "solvers/particles/random.h"
 #include "solvers/sampling/chain_statistics.h"
-#include "solvers/studies/study.h"
-#include "tests/support/files.h"
-
-#include <gtest/gtest.h>
+#include "tests/support/sampled.h"
 
 #include <format>
 #include <numbers>
 #include <utility>
 
-namespace rhoflow {
+namespace rhoflow::testing {
 namespace {
-
-using Assignments = std::vector<std::string>;
 
 /// On the double well ||x| - 1| unless the assignments say otherwise.
 Results sampled(const Assignments &assignments) {
-  const testing::Scratch scratch;
-  ParameterFile file(scratch.write("case.prm", "set Problem = sampling\n"));
-  for (const auto &list : {Assignments{"Domain/Variables=x", "Dynamics/Potential=abs(abs(x) - 1)",
-                                       "Observables/Averages=second: x^2", "Particles/Steps=1e4"},
-                           assignments})
-    for (const std::string &assignment : list)
-      file.override_with(assignment);
-  Observer silent;
-  return read_study(file)->solve(silent);
-}
-
-Estimate last(const Results &results, const std::string &quantity) {
-  for (auto estimate = results.estimates.rbegin(); estimate != results.estimates.rend(); ++estimate)
-    if (estimate->quantity == quantity)
-      return *estimate;
-  throw std::runtime_error(quantity + " is missing");
-}
-
-void expect_unbiased(const Results &results, const std::string &quantity, double exact,
-                     double sharpness) {
-  const Estimate estimate = last(results, quantity);
-  EXPECT_NEAR(estimate.value, exact, 4 * estimate.error) << quantity;
-  EXPECT_LT(estimate.error, sharpness) << quantity;
+  return sampled_with({"Domain/Variables=x", "Dynamics/Potential=abs(abs(x) - 1)",
+                       "Observables/Averages=second: x^2", "Particles/Steps=1e4"},
+                      assignments);
 }
 
 const double well_second = (6 - 2 * std::exp(-1)) / (2 - std::exp(-1));
@@ -192,4 +167,4 @@ TEST(ChainStatistics, EffectiveSampleSizeIsRightOnAutoregressiveChains) {
 }
 
 } // namespace
-} // namespace rhoflow
+} // namespace rhoflow::testing
