@@ -5,6 +5,7 @@
 #include "solvers/problem/input_error.h"
 
 #include <format>
+#include <numeric>
 
 namespace rhoflow {
 namespace {
@@ -21,9 +22,7 @@ OdeSystem flow(const MeanFieldModel &model, const PointField &field, const Vecto
   const Index n = weights.size();
   const bool is_smooth = model.unit.is_smooth;
   const Vector inverse_allowed = (accuracy * model.lengths).cwiseInverse();
-  Vector decay = Vector::Constant(model.lengths.size(), model.problem.noise.weight_decay);
-  for (Index axis = 0; axis < decay.size(); ++axis)
-    decay[axis] *= model.problem.is_periodic(axis) ? 0 : 1;
+  const Vector decay = model.decay_rates();
   return {
       [&field, n, residual_at, decay](double time, const Vector &state, Vector &rate) {
         const auto points = as_points(state, n);
@@ -101,9 +100,13 @@ Trajectory carry(const MeanFieldModel &model, const PointField &field, WeightedP
           settings.kicks ? settings.kicks->apply(stepper, trajectory.history.residuals.back(),
                                                  start.weights, team)
                          : infinity;
+      // Aiming at a time that is nearly the end would leave a tiny last step.
+      const double farthest = stepper.time() + end / settings.min_steps;
+      const double aim =
+          farthest < end ? std::min(farthest, std::midpoint(stepper.time(), end)) : end;
       if (trajectory.work > settings.max_work)
         trajectory.failure = std::format("training beyond t = {:g} takes too long", stepper.time());
-      else if (!stepper.step_towards(std::min(end, next_kick)))
+      else if (!stepper.step_towards(std::min(aim, next_kick)))
         trajectory.failure = std::format("at t = {:g} some units blow up, or reach a place where "
                                          "the unit is undefined",
                                          stepper.time());

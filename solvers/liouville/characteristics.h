@@ -20,6 +20,7 @@ struct CarrySettings {
   const Team *team = &Team::alone(); ///< Each of its ranks carries a share of the points.
   Bookmark *bookmark = nullptr;
   const DeanKicks *kicks = nullptr;
+  double min_steps = 1; ///< From the start to any output time.
 };
 
 /// Moves weighted points along the characteristics MF (25) of the field that they make themselves.

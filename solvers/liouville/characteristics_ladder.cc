@@ -2,6 +2,7 @@
 #include "solvers/liouville/dean_increments.h"
 #include "solvers/liouville/dean_kicks.h"
 #include "solvers/liouville/ladder.h"
+#include "solvers/liouville/narrow_averages.h"
 #include "solvers/liouville/watersheds.h"
 #include "solvers/numerics/bookmark.h"
 #include "solvers/numerics/parallel.h"
@@ -9,13 +10,19 @@
 
 #include <atomic>
 #include <format>
-#include <utility>
 
 namespace rhoflow {
 namespace {
 
 constexpr std::size_t n_replicas = 7;
+/// For the quantity that scatters most beside its tolerance. Its standard error is the largest of
+/// several, and so seldom too small.
 constexpr double n_standard_errors = 3;
+/// The same beside a jump or a narrow feature. The error is then spread over too many waves for the
+/// choice of shifts to cancel it, and a run that stops at the first small scatter needs a margin.
+constexpr double n_standard_errors_if_rough = 5;
+/// For the others, up to that bar: Student's quantile for covering 50 at once, 19 times in 20.
+constexpr double n_standard_errors_for_all = 6;
 constexpr double companion_fineness = 6;
 constexpr double finest_accuracy = 1e-13;
 constexpr Index max_points = 1 << 21;
@@ -25,13 +32,25 @@ constexpr Index max_frame_points = 1 << 15;
 /// Up to this size, each rank does some of the solves whole. Larger ones are split among all.
 constexpr Index max_unsplit_points = 1 << 16;
 
+/// One solve on one shift of the lattice.
+struct ShiftedSolve : Trajectory {
+  std::vector<Vector> unseen = {}; ///< Beside `values`: what all replicas could miss alike.
+  double start_mass = 0;           ///< Its estimate of the integral of the start's formula.
+
+  template <class Archive>
+  void serialize(Archive &archive) {
+    Trajectory::serialize(archive);
+    archive(unseen, start_mass);
+  }
+};
+
 /// Each rung solves the problem on several shifts of one lattice rule. Their scatter gives the
 /// sampling error. A companion repeats the first shift with finer steps, modes and splines, and its
 /// difference corrects their mean and bounds the rest.
 class CharacteristicsLadder : public Ladder {
 public:
   explicit CharacteristicsLadder(const Survey &survey)
-      : survey(survey), accuracy(std::max(survey.first_accuracy(), 1e-8)),
+      : survey(survey), narrow(survey), accuracy(std::max(survey.first_accuracy(), 1e-8)),
         upcoming_work((n_replicas + 1) * survey.trajectory.work), hoped_work(upcoming_work) {
     if (survey.model.problem.batches)
       noise.emplace(increments_for_tolerance(survey));
@@ -39,15 +58,16 @@ public:
 
   void climb(Observer &observer) override {
     const MeanFieldModel &model = survey.model;
-    if (model.problem.dimension() == 2 && n_points >= 8192 && !std::exchange(sought_jumps, true)) {
+    if (may_nest && n_points >= 8192) {
+      may_nest = false;
       jumps = find_watersheds(survey);
       n_points = jumps ? n_points : std::min(n_points, 16 * last_points);
     }
     const NestedLattices lattices(n_points, model.problem.dimension(), jumps ? &*jumps : nullptr);
-    n_carried = jumps ? lattices.points(1).weights.size() : n_points;
+    n_carried = jumps ? lattices.points(0).weights.size() : n_points;
     ++n_rungs;
 
-    std::vector<Trajectory> solves;
+    std::vector<ShiftedSolve> solves;
     solve_more(lattices, n_replicas + 1, solves, observer);
     Assessment assessment = assess(solves);
     const double work = assessment.work;
@@ -67,6 +87,7 @@ public:
         std::format("characteristics, {} x {} points{}, {}, accuracy {:.1e}", solves.size() - 1,
                     n_carried, n_carried < n_points ? std::format(" worth {}", n_points) : "",
                     field_description, accuracy);
+    next.has_narrow_features = !narrow.is_empty();
     next.resolution.n_unknowns = n_carried * model.problem.dimension();
     next.resolution.time_step = noise ? noise->usual_length : 0;
     if (noise)
@@ -99,7 +120,7 @@ private:
 
   /// Solve 0 is the companion, which takes longest. Solve r > 0 has shift r.
   void solve_more(const NestedLattices &lattices, std::size_t count,
-                  std::vector<Trajectory> &solves, Observer &observer) {
+                  std::vector<ShiftedSolve> &solves, Observer &observer) {
     const MeanFieldModel &model = survey.model;
     const double fine_accuracy = accuracy / companion_fineness;
     const PointField &field = survey.field(survey.modes(accuracy), accuracy, n_carried);
@@ -129,21 +150,29 @@ private:
           ++n_steps_done;
         observer.progress(task, n_steps_done / n_own_steps);
       };
+      const PointField &own_field = r == 0 ? fine_field : field;
       std::optional<DeanKicks> kicks;
       if (noise)
-        kicks.emplace(survey, r == 0 ? fine_field : field, *noise, 0);
-      solves[r] = carry(model, r == 0 ? fine_field : field,
-                        model.initial_points(lattices.points(std::max<std::size_t>(r, 1))),
-                        {r == 0 ? fine_accuracy : accuracy, survey.n_times(),
-                         2e10 + 4 * upcoming_work, r == 1 && n_carried <= max_frame_points, report,
-                         &team, &bookmark, kicks ? &*kicks : nullptr});
+        kicks.emplace(survey, own_field, *noise, 0);
+      const double own_accuracy = r == 0 ? fine_accuracy : accuracy;
+      const std::uint64_t shift = std::max<std::size_t>(r, 1);
+      // The history is interpolated by cubics, whose error is the fourth power of the step.
+      const double min_steps = narrow.follows_history() ? std::pow(own_accuracy, -0.25) : 1;
+      double start_mass = 0;
+      Trajectory solve =
+          carry(model, own_field, model.initial_points(lattices.points(shift - 1), &start_mass),
+                {own_accuracy, survey.n_times(), 2e10 + 4 * upcoming_work,
+                 r == 1 && n_carried <= max_frame_points, report, &team, &bookmark,
+                 kicks ? &*kicks : nullptr, min_steps});
+      auto unseen = narrow.complete(solve, own_field, own_accuracy, n_points, n_replicas, shift);
+      solves[r] = {std::move(solve), std::move(unseen), start_mass};
     };
 
     const std::span added = std::span(solves).subspan(first);
     for (std::size_t r = first; r < solves.size(); ++r)
       solves[r].modes = (r == 0 ? fine_field : field).modes;
-    const std::string name = std::format("characteristics {}, {} points, accuracy {}, from {}",
-                                         n_rungs, n_carried, decimal(accuracy), first);
+    const std::string name = std::format("replicas {}, {} points, accuracy {}, from {}", n_rungs,
+                                         n_carried, decimal(accuracy), first);
     if (team.is_alone())
       return deal_out(observer.journal(), name, added, solve_one);
     for (std::size_t k = 0; k < count; ++k)
@@ -154,7 +183,7 @@ private:
       }
   }
 
-  Assessment assess(const std::vector<Trajectory> &solves) const {
+  Assessment assess(const std::vector<ShiftedSolve> &solves) const {
     Assessment assessment{{solves[1], {}, {}}};
     Trajectory &combined = assessment.result.trajectory;
     for (const Trajectory &solve : solves) {
@@ -165,21 +194,36 @@ private:
       }
     }
     const Index n = solves.size() - 1;
+    const Tolerance tolerance = survey.model.problem.tolerance;
+    const double start_error = narrow.error_of_start(
+        Vector::NullaryExpr(n, [&](Index r) { return solves[r + 1].start_mass; }));
     for (std::size_t i = 0; i < combined.values.size(); ++i) {
       Matrix replicas(combined.values[i].size(), n);
-      for (Index r = 0; r < n; ++r)
+      Vector unseen = Vector::Zero(replicas.rows());
+      for (Index r = 0; r < n; ++r) {
         replicas.col(r) = solves[r + 1].values[i];
+        unseen += solves[r + 1].unseen[i] / n;
+      }
+      unseen.tail(unseen.size() - 1) +=
+          start_error / tolerance.value * combined.allowed[i].tail(unseen.size() - 1);
       const Vector mean = replicas.rowwise().mean();
       Vector &corrected = combined.values[i] = mean + solves[0].values[i] - replicas.col(0);
       corrected[1] = std::max(corrected[1], 0.0);
 
-      const Vector sampling =
-          (replicas.colwise() - mean).rowwise().norm() * n_standard_errors / std::sqrt(n * (n - 1));
-      const Vector other = discretization_error(solves[1], solves[0], i);
-      assessment.result.errors.emplace_back((sampling.cwiseAbs2() + other.cwiseAbs2()).cwiseSqrt());
       const auto share = [&](const Vector &error) {
         return error.cwiseQuotient(combined.allowed[i]).maxCoeff();
       };
+      const Vector standard_errors =
+          (replicas.colwise() - mean).rowwise().stableNorm() / std::sqrt(n * (n - 1));
+      const Vector sampling =
+          (n_standard_errors_for_all * standard_errors)
+              .cwiseMin((narrow.is_empty() ? n_standard_errors : n_standard_errors_if_rough) *
+                        share(standard_errors) * combined.allowed[i])
+              .cwiseMax(unseen);
+      const Vector other = discretization_error(solves[1], solves[0], i);
+      assessment.result.errors.emplace_back(sampling.binaryExpr(other, [](double a, double b) {
+        return std::hypot(a, b);
+      }) + input_rule_error(solves[1], i, tolerance));
       assessment.sampling = std::max(assessment.sampling, share(sampling));
       assessment.other = std::max(assessment.other, share(other));
       // Points that change sides at a watershed show in both errors.
@@ -202,7 +246,9 @@ private:
     if (noise && noise->merges_steps())
       floor += merged_steps_share * allowed;
     floor[0] = 1e-14;
-    return 0.75 * pooled_difference(own.values[time], finer.values[time], allowed) + floor;
+    return 0.75 * pooled_difference(own.values[time], finer.values[time], allowed,
+                                    survey.model.averages.size()) +
+           floor;
   }
 
   void plan(double sampling, double other, double systematic, double work,
@@ -227,10 +273,9 @@ private:
     last_points = n_points;
 
     // Nested lattices make extra points cheap, so the first step onto them is a bold one.
-    const bool may_nest = survey.model.problem.dimension() == 2 && !sought_jumps;
     const double left_over =
         accuracy < old_accuracy ? sampling : std::max(sampling, (sampling + other) / 1.5);
-    const double wanted = left_over / (may_nest && sampling > 5 ? 0.3 : 0.55);
+    const double wanted = left_over / (may_nest && sampling > 5 ? 0.45 : 0.55);
     const double order = std::isfinite(seen_order) ? std::clamp(seen_order, 0.8, 2.0) : 0.8;
     const double most =
         std::min({may_nest && sampling < 200 ? 256.0 : 16.0, for_all_ranks(max_points) / n_carried,
@@ -246,12 +291,15 @@ private:
   }
 
   const Survey &survey;
+  NarrowAverages narrow;
   std::optional<SharedNoise> noise; ///< Of Dean's equation.
   Index n_points = 512;             ///< Of the finest lattice.
   Index n_carried = 0;              ///< In a replica of the last rung.
   double accuracy;
   std::optional<JumpMap> jumps;
-  bool sought_jumps = false;
+  /// Whether watersheds are still to be sought. Nesting adds noise to the field, which averages
+  /// that follow it would magnify.
+  bool may_nest = survey.model.problem.dimension() == 2 && !narrow.follows_history();
   bool was_nested = false;
 
   double upcoming_work;

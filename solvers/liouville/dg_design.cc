@@ -1,8 +1,10 @@
 #include "solvers/liouville/dg_design.h"
 
-#include "solvers/analysis/switches.h"
+#include "solvers/analysis/features.h"
+#include "solvers/analysis/weighted_cover.h"
 #include "solvers/formula/phrases.h"
 #include "solvers/liouville/dg_flow.h"
+#include "solvers/numerics/parallel.h"
 
 #include <format>
 #include <numbers>
@@ -69,6 +71,7 @@ std::string DgResolution::description() const {
 
 DgDesign::DgDesign(const Survey &survey) : survey(survey) {
   find_box();
+  extend_box_for_averages();
   for (unsigned axis = 0; axis < box.size(); ++axis)
     crowding.push_back(crowding_along(survey, axis, box[axis]));
   const Modes &modes = *survey.trajectory.modes;
@@ -115,6 +118,48 @@ void DgDesign::find_box() {
   }
 }
 
+/// An average that is rare, or that grows fast, reaches as far as it would under normal laws with
+/// the survey's spreads and the noise's.
+void DgDesign::extend_box_for_averages() {
+  constexpr std::size_t most_times = 4;
+  constexpr double n_gaps = 16;
+  const MeanFieldModel &model = survey.model;
+  const MeanFieldProblem &problem = model.problem;
+  const Box own = box;
+  has_features = model.has_switches();
+  for (const Average &average : problem.observables.averages) {
+    const Features features(average.formula, stretched(own, 2, problem.domain), 2 * n_gaps);
+    has_features = has_features || !features.is_empty();
+    const Tape tape(average.formula);
+    const Evaluator evaluator(problem.periodically_continued(average.formula));
+    const std::size_t stride = n_chunks(survey.n_times(), most_times);
+    for (std::size_t i = survey.n_times(); i > 0; i -= std::min(i, stride)) {
+      const double time = problem.output_times[i - 1];
+      const Matrix &points = survey.snapshot_at(time).points;
+      const double size =
+          finite_or_zero(evaluate(evaluator, points)).col(0).cwiseAbs().dot(survey.weights);
+      const bool is_rare = grows_beyond(tape, own, size, problem.domain);
+      needs_tails = needs_tails || is_rare;
+      if (time == 0 || (features.is_empty() && !is_rare))
+        continue;
+      Box bulk;
+      for (const auto &column : points.colwise()) {
+        const double mean = column.dot(survey.weights);
+        const double variance = (column.array() - mean).square().matrix().dot(survey.weights);
+        const double deviation = std::hypot(std::sqrt(variance), survey.noise_spread(time));
+        bulk.push_back({mean - deviation, mean + deviation});
+      }
+      try {
+        if (const auto reach =
+                normal_reach(average.formula, bulk, problem.domain, problem.tolerance.value / 10))
+          include(box, *reach);
+      } catch (const FormulaError &) {
+        has_features = true; // The true tails may be lighter. The mass at the walls will tell.
+      }
+    }
+  }
+}
+
 DgResolution DgDesign::resolution(unsigned degree, int level) const {
   const double refinement = std::pow(std::numbers::sqrt2, level);
   DgResolution resolution{degree, {}, 0.01 + 0.01 * level, 1 / refinement};
@@ -131,9 +176,9 @@ DgResolution DgDesign::resolution(unsigned degree, int level) const {
 
 PhaseMesh DgDesign::mesh(const DgResolution &resolution) const {
   const MeanFieldModel &model = survey.model;
-  Formula with_all_switches = model.problem.initial_density;
+  Formula all_averages;
   for (const Formula &average : model.averages)
-    with_all_switches = with_all_switches + average;
+    all_averages = all_averages + average;
 
   // The survey leaves out the temperature, which keeps ridges from forming.
   const double crowded = model.problem.noise.temperature > 0 ? 0.2 : 0.35;
@@ -149,8 +194,16 @@ PhaseMesh DgDesign::mesh(const DgResolution &resolution) const {
       return (0.6 - crowded) * (x - range.lower) / range.width() + 0.35 * tails.share_below(x) +
              0.05 * core.share_below(x) + crowded * crowding[axis].share_below(x);
     };
-    mesh.edges.push_back(graded_edges(share, range, resolution.cells[axis],
-                                      switch_positions(with_all_switches, axis, range)));
+    // An average is integrated exactly on any cell, so it need not cause a thin one.
+    std::vector<double> breaks = switch_positions(model.problem.initial_density, axis, range);
+    for (const double position : switch_positions(all_averages, axis, range)) {
+      const auto is_near = [&](double other) {
+        return std::abs(share(other) - share(position)) * resolution.cells[axis] < 0.5;
+      };
+      if (!is_near(range.lower) && !is_near(range.upper) && std::ranges::none_of(breaks, is_near))
+        breaks.push_back(position);
+    }
+    mesh.edges.push_back(graded_edges(share, range, resolution.cells[axis], breaks));
     mesh.periodic.push_back(periodic);
   }
   return mesh;
@@ -178,7 +231,10 @@ double DgDesign::step(const DgOperator &advection, const DgResolution &resolutio
     stable = std::max(stable,
                       6 * std::sqrt(resolution.step_factor) * problem.noise.temperature / square);
   }
-  return std::min({stable, 2 / stiffness,
+  // Lawson's steps leave an error even in a steady state, and only shorter ones can show it.
+  const double shortening =
+      advection.diffusion ? std::sqrt(std::min(resolution.step_factor, 1.0)) : 1;
+  return std::min({stable, shortening * 2 / stiffness,
                    resolution.step_factor * problem.discretization.time_step.value_or(accurate)});
 }
 

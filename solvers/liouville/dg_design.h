@@ -34,9 +34,14 @@ public:
   double work(const DgResolution &resolution) const;
 
   const Survey &survey;
+  /// Whether the unit, the start or an average has a switch or a layer.
+  bool has_features = false;
+  /// Whether an average is large in the tails, beside its mean.
+  bool needs_tails = false;
 
 private:
   void find_box();
+  void extend_box_for_averages();
 
   Box box;                       ///< Holds all but a negligible mass at all times.
   std::vector<LineLaw> crowding; ///< Where along each axis the mass ever gathers.

@@ -9,10 +9,12 @@ namespace rhoflow {
 namespace {
 
 constexpr double max_unknowns = 2e7;
+constexpr double widening = 0.12; ///< On each side, as a share of the box.
 
-unsigned degree_for(const MeanFieldProblem &problem) {
-  return problem.discretization.degree.value_or(
-      problem.tolerance.value < (problem.noise.temperature > 0 ? 2e-5 : 3e-7) ? 7 : 5);
+unsigned degree_for(const DgDesign &design) {
+  const MeanFieldProblem &problem = design.survey.model.problem;
+  const bool is_tight = problem.tolerance.value < (problem.noise.temperature > 0 ? 2e-5 : 3e-7);
+  return problem.discretization.degree.value_or(is_tight || design.needs_tails ? 7 : 5);
 }
 
 /// Each rung refines the mesh, the steps and the modes together, and widens the box. The error is
@@ -46,7 +48,8 @@ public:
 
     const bool has_failed = solution.trajectory.failure.has_value();
     const bool is_check = has_fixed_mesh() && level == 3;
-    const auto errors = estimate_errors(solution);
+    auto errors = estimate_errors(solution);
+    const bool has_escaped = level >= 3 && !has_fixed_mesh() && !widen_box(solution, errors);
     if (is_check)
       add_distance_to(solution.trajectory, errors);
     else {
@@ -64,8 +67,9 @@ public:
     }
     const double negative =
         solution.negative_mass.empty() ? 0 : std::ranges::max(solution.negative_mass);
-    gave_up = is_check || (resolved_only && (has_failed || negative > max_negative_mass));
-    if (gave_up && !is_check)
+    gave_up =
+        is_check || has_escaped || (resolved_only && (has_failed || negative > max_negative_mass));
+    if (gave_up && !is_check && !has_escaped)
       result.reset();
     observer.detail(std::format("{}: error / allowed is {:.2g}, negative mass {:.1e}",
                                 current.description(), result ? result->excess() : infinity,
@@ -103,7 +107,8 @@ private:
 
   /// A mesh that the user fixed is rung 1, between a coarser and a finer one.
   DgResolution resolution(int rung) const {
-    DgResolution chosen = design.resolution(degree_for(problem), rung);
+    DgResolution chosen = design.resolution(degree_for(design), rung);
+    chosen.margin += widening * n_widenings;
     if (has_fixed_mesh())
       for (std::size_t axis = 0; axis < chosen.cells.size(); ++axis)
         chosen.cells[axis] =
@@ -111,6 +116,35 @@ private:
     if (problem.discretization.time_step)
       chosen.step_factor = std::pow(1.5, has_fixed_mesh() ? 1 - rung : -rung);
     return chosen;
+  }
+
+  /// The walls keep in what should have left. That is taken to be as much as lies beside them.
+  Vector truncation_error(const DgSolution &solution, std::size_t time) const {
+    const Vector &beside = solution.beside_walls[time];
+    Vector errors = beside[0] / problem.tolerance.value * solution.trajectory.allowed[time];
+    errors.segment(2, beside.size() - 1) += beside.tail(beside.size() - 1);
+    return errors;
+  }
+
+  /// Moves the next rung's walls out if they matter. If that has not helped so far, the results
+  /// that they spoil may be infinite, and it returns false.
+  bool widen_box(const DgSolution &solution, std::vector<Vector> &errors) {
+    constexpr double harmless_share = 0.3;
+    constexpr int max_widenings = 3;
+    bool matter = false;
+    bool spoil = false;
+    for (std::size_t i = 0; i < errors.size(); ++i) {
+      const Vector shares =
+          truncation_error(solution, i).cwiseQuotient(solution.trajectory.allowed[i]);
+      matter = matter || shares.maxCoeff() > harmless_share;
+      const Eigen::ArrayX<bool> is_spoilt = shares.array() > 1;
+      if (n_widenings == max_widenings && is_spoilt.any()) {
+        errors[i] = is_spoilt.select(infinity, errors[i]);
+        spoil = true;
+      }
+    }
+    n_widenings += matter && n_widenings < max_widenings ? 1 : 0;
+    return !spoil;
   }
 
   /// While the density is resolved, errors fall fast and the last change bounds what is left.
@@ -125,12 +159,14 @@ private:
         const auto &coarser = rungs[rungs.size() - 2 - rungs_ago];
         const auto &finer = rungs[rungs.size() - 1 - rungs_ago];
         return i < std::min(coarser.size(), finer.size())
-                   ? pooled_difference(finer[i], coarser[i], allowed)
+                   ? pooled_difference(finer[i], coarser[i], allowed,
+                                       problem.observables.averages.size())
                    : Vector::Constant(allowed.size(), infinity);
       };
       is_resolved = is_resolved && solution.negative_mass[i] <= max_resolved_negative_mass &&
-                    !design.survey.model.has_switches();
+                    !design.has_features;
       Vector floor = (0.1 * latest.modes->error / problem.tolerance.value + 0.02) * allowed;
+      floor += input_rule_error(latest, i, problem.tolerance) + truncation_error(solution, i);
       floor[0] = 1e-13;
       if (rungs.size() < 3)
         errors.emplace_back(Vector::Constant(allowed.size(), infinity));
@@ -159,6 +195,7 @@ private:
   Approximation witness;
   bool resolved_only;
   int level = 0;
+  int n_widenings = 0;
   bool gave_up = false;
   std::vector<std::vector<Vector>> rungs; ///< The values of each.
   std::shared_ptr<const DgSpace> space;

@@ -12,21 +12,61 @@ namespace {
 constexpr double max_kept_values = 1.5e7;
 constexpr double max_pictured_negative_mass = 1e-3;
 
-Matrix integrate_averages(const MeanFieldModel &model, const DgSpace &space,
-                          std::span<const double> density) {
-  Matrix integrals(model.averages.size(), 2);
-  std::vector<double> terms(integrals.size() > 0 ? space.size() : 0);
-  for (Index k = 0; k < integrals.rows(); ++k) {
-    space.represent(model.averages[k], terms);
-    for (std::size_t i = 0; i < terms.size(); ++i)
-      terms[i] *= density[i];
-    integrals(k, 0) = space.moments(terms).col(0).sum();
-    for (double &term : terms)
-      term = std::abs(term);
-    integrals(k, 1) = space.moments(terms).col(0).sum();
+/// The integrals of the averages over a space's densities.
+class AverageIntegrals {
+public:
+  AverageIntegrals(const MeanFieldModel &model, const DgSpace &space)
+      : model(model), space(space), weights(space.weights()), known(model.averages.size()) {
+    for (Index column = 0; column < space.n_columns() && model.problem.noise.temperature > 0;
+         ++column) {
+      const Matrix nodes = space.column_nodes(column).points;
+      for (Index i = 0; i < nodes.rows(); ++i) {
+        double depth = 1; // The distance from the walls, in widths of the box.
+        for (unsigned axis = 0; axis < space.dimension(); ++axis)
+          if (const Interval side{space.mesh.edges[axis].front(), space.mesh.edges[axis].back()};
+              !space.mesh.periodic[axis])
+            depth = std::min(depth, 0.5 - std::abs(nodes(i, axis) - side.centre()) / side.width());
+        if (depth < 0.03)
+          beside_walls.push_back(column * space.column_size() + i);
+        if (depth < 0.15)
+          outskirts.push_back(column * space.column_size() + i);
+      }
+    }
   }
-  return integrals;
-}
+
+  /// A row for 1 and for each average: this rank's share of its integral, of that of its size, and
+  /// of the latter's part beside the walls.
+  Matrix operator()(std::span<const double> density) {
+    const Vector masses = weights.cwiseProduct(as_vector(density));
+    Matrix integrals(1 + known.size(), 3);
+    integrals.row(0) << masses.sum(), masses.sum(), at_walls(masses);
+    for (std::size_t k = 0; k < known.size(); ++k) {
+      Vector &values = known[k];
+      if (values.size() == 0) {
+        values.resize(space.size());
+        space.represent(model.averages[k], {values.data(), density.size()});
+      }
+      integrals.row(1 + k) << values.dot(masses), values.cwiseAbs().dot(masses.cwiseAbs()),
+          at_walls(values.cwiseAbs().cwiseProduct(masses));
+      if ((k + 1.0) * space.mean_size() > max_kept_values)
+        values.resize(0);
+    }
+    return integrals;
+  }
+
+private:
+  /// A coarse mesh rings in the tails, as far above zero as below. That part does not count.
+  double at_walls(const Vector &terms) const {
+    return std::max(0.0, terms(beside_walls).sum() + 2 * terms(outskirts).cwiseMin(0).sum());
+  }
+
+  const MeanFieldModel &model;
+  const DgSpace &space;
+  Vector weights;
+  std::vector<Vector> known; ///< The averages' nodal values, as far as they fit in memory.
+  std::vector<Index> beside_walls;
+  std::vector<Index> outskirts;
+};
 
 /// The integral of (lambda |z|^2 / 2 + sigma log rho) rho.
 double free_energy_beside_loss(const MeanFieldProblem &problem, const DgSpace &space,
@@ -64,6 +104,7 @@ void advance(const DgDesign &design, const DgResolution &resolution, double max_
                               ? std::numeric_limits<double>::max()
                               : 2 * trajectory.modes->loss(flow.residual()) + 1e-10;
 
+  AverageIntegrals integrate(model, space);
   const auto frame_times = model.problem.frame_times();
   double time = 0;
   double length = 0;
@@ -72,7 +113,11 @@ void advance(const DgDesign &design, const DgResolution &resolution, double max_
   const auto ends = std::span(model.problem.output_times).first(n_times);
   for (const double end : ends.subspan(trajectory.values.size())) {
     // A backward solve interpolates between four steps.
-    const double cap = resolution.is_linearized ? (end - span_start) / 3 : infinity;
+    double cap = resolution.is_linearized ? (end - span_start) / 3 : infinity;
+    // Output times that lie close together must not give all meshes the same steps.
+    if (advection.diffusion &&
+        end - span_start > 0.1 * design.step(advection, resolution, time, flow.residual()))
+      cap = std::min(cap, std::sqrt(resolution.step_factor) * (end - span_start) / 0.85);
     while (time < end) {
       const double longest =
           std::min(cap, design.step(advection, resolution, time, flow.residual()));
@@ -98,7 +143,9 @@ void advance(const DgDesign &design, const DgResolution &resolution, double max_
     span_start = end;
 
     const UnitMeasure units{space.y_nodes.points, space.moments(flow.density())};
-    trajectory.record_output(model, units, integrate_averages(model, space, flow.density()),
+    const Matrix integrals = integrate(flow.density());
+    solution.beside_walls.emplace_back(space.team->sums(Vector(integrals.col(2))));
+    trajectory.record_output(model, units, integrals.bottomLeftCorner(model.averages.size(), 2),
                              free_energy_beside_loss(model.problem, space, flow.density()),
                              *space.team);
     solution.negative_mass.push_back(negative_mass(space, flow.density()));
@@ -133,7 +180,7 @@ DgSolution solve_dg(const DgDesign &design, const DgResolution &resolution,
                                       design.survey.model.problem.noise.is_present())};
   // The layout of the values depends on the processor's registers.
   Bookmark bookmark(journal,
-                    std::format("{} ({}), {} lanes", resolution.description(),
+                    std::format("{}, solve {}, {} lanes", resolution.description(),
                                 journal ? journal->next_number() : 0, solution.space->n_lanes),
                     *solution.space->team);
   if (!bookmark.recall(solution)) {

@@ -14,12 +14,15 @@ struct DgSolution {
   std::shared_ptr<const DgSpace> space;
   /// At each output time. It is tiny while the mesh resolves the density, and then of order 0.1.
   std::vector<double> negative_mass = {};
+  /// With a temperature, at each output time: the mass beside the walls, then its part in each
+  /// average. The survey cannot tell how far the noise and the field together take the units.
+  std::vector<Vector> beside_walls = {};
   /// At the first frame times, for as long as they are resolved and fit in a modest memory.
   std::vector<std::vector<double>> densities = {};
 
   template <class Archive>
   void serialize(Archive &archive) {
-    archive(trajectory, negative_mass, densities);
+    archive(trajectory, negative_mass, beside_walls, densities);
   }
 };
 

@@ -1,7 +1,5 @@
 #include "solvers/liouville/dg_space.h"
 
-#include "solvers/analysis/bounds.h"
-#include "solvers/analysis/switches.h"
 #include "solvers/formula/simd.h"
 #include "solvers/liouville/dg_line_samples.h"
 #include "solvers/numerics/element_tables.h"
@@ -14,13 +12,6 @@ namespace {
 
 Vector on_cell(const Vector &reference, Interval cell) {
   return cell.lower + cell.width() * reference.array();
-}
-
-/// Applies `matrix` along each axis of a cube of values whose first axis runs fastest.
-Vector along_each_axis(const Matrix &matrix, Matrix values, unsigned dimension) {
-  for (unsigned axis = 0; axis < dimension; ++axis)
-    values = (matrix * values.reshaped(matrix.cols(), Eigen::AutoSize)).transpose();
-  return values.reshaped();
 }
 
 } // namespace
@@ -149,41 +140,7 @@ void DgSpace::represent(const Formula &formula, std::span<double> values) const 
     Eigen::Map<Vector>(&values[column * column_size()], column_size()) =
         (nodes.weights.array() > 0).select(evaluate(evaluator, nodes.points), 0);
   });
-  project_cut_cells(formula, values);
-}
-
-void DgSpace::project_cut_cells(const Formula &formula, std::span<double> values) const {
-  std::vector<Tape> level_sets;
-  for (const Switch &one : switching_functions(formula))
-    level_sets.emplace_back(one.level_set());
-  if (level_sets.empty())
-    return;
-  const auto is_cut = [&](Box box) {
-    for (Interval &side : box)
-      side = {side.at(1e-9), side.at(1 - 1e-9)};
-    return std::ranges::any_of(level_sets,
-                               [&](const Tape &s) { return bounds(s, box).contains(0); });
-  };
-
-  const Index n_pieces = dimension() == 2 ? 32 : 6;
-  const Vector piece_starts = Vector::LinSpaced(n_pieces, 0, n_pieces - 1);
-  const Vector fine_nodes = tensor_points({element.nodes, piece_starts}).rowwise().sum() / n_pieces;
-  const Matrix projection = element.weights.cwiseInverse().asDiagonal() *
-                            element.values(fine_nodes).transpose() *
-                            element.weights.replicate(n_pieces, 1).asDiagonal() / n_pieces;
-  const Evaluator evaluator(formula);
-  parallel_for(n_columns(), [&](std::size_t column) {
-    for (Index c_cell = 0; c_cell < mesh.n_cells(dimension() - 1); ++c_cell)
-      if (const Box box = cell_box(column, c_cell); is_cut(box)) {
-        std::vector<Vector> lines;
-        for (const Interval side : box)
-          lines.push_back(on_cell(fine_nodes, side));
-        const Vector nodal =
-            along_each_axis(projection, evaluate(evaluator, tensor_points(lines)), dimension());
-        for (Index i = 0; i < nodal.size(); ++i)
-          values[index(column, i % n_y_nodes, c_cell, i / n_y_nodes)] = nodal[i];
-      }
-  });
+  project_rough_cells(formula, values);
 }
 
 Matrix DgSpace::moments(std::span<const double> values) const {

@@ -81,7 +81,8 @@ public:
 
   /// The nodes of one column in the order of its values, with their quadrature weights.
   WeightedPoints column_nodes(Index column) const;
-  /// Nodal values, except on cells that a switch of the formula cuts: there, its L2 projection.
+  /// Nodal values, except on cells that a switch or a layer of the formula meets: there, its L2
+  /// projection.
   void represent(const Formula &formula, std::span<double> values) const;
   /// The integrals over c of c^0, c^1 and c^2 times the function, times each y node's weight.
   Matrix moments(std::span<const double> values) const;
@@ -115,7 +116,7 @@ private:
 
   void make_own_columns(const Team &ranks, bool keeps_rows);
   Box cell_box(Index column, Index c_cell) const;
-  void project_cut_cells(const Formula &formula, std::span<double> values) const;
+  void project_rough_cells(const Formula &formula, std::span<double> values) const;
 };
 
 } // namespace rhoflow

@@ -13,6 +13,7 @@ struct Approximation {
   std::vector<Vector> errors; ///< Beside `trajectory.values`.
   std::string description;
   Resolution resolution = {};
+  bool has_narrow_features = false; ///< In the start or an average.
 
   /// The largest error, in units of what is allowed.
   double excess() const { return largest_share(errors); }
@@ -28,13 +29,23 @@ struct Approximation {
 };
 
 /// The size of the difference between two solves. One quantity's can vanish by chance, so none but
-/// the mass is taken to be much smaller, for its tolerance, than the largest at that time.
-inline Vector pooled_difference(const Vector &a, const Vector &b, const Vector &allowed) {
+/// the mass is taken to be much smaller, for its tolerance, than the largest at that time. An
+/// average that is out of reach does not spoil the others.
+inline Vector pooled_difference(const Vector &a, const Vector &b, const Vector &allowed,
+                                Index n_averages) {
   Vector difference = (a - b).cwiseAbs();
   const Index n = difference.size() - 1;
-  const double largest = difference.cwiseQuotient(allowed).maxCoeff();
-  difference.tail(n) = difference.tail(n).cwiseMax(0.3 * largest * allowed.tail(n));
+  Vector shares = difference.cwiseQuotient(allowed);
+  shares.segment(2, n_averages) = shares.segment(2, n_averages).cwiseMin(1);
+  difference.tail(n) = difference.tail(n).cwiseMax(0.3 * shares.maxCoeff() * allowed.tail(n));
   return difference;
+}
+
+/// The errors from a rule for the inputs that could not be made fine enough.
+inline Vector input_rule_error(const Trajectory &solve, std::size_t time, Tolerance tolerance) {
+  Vector errors = solve.modes->rule->unresolved / tolerance.value * solve.allowed[time];
+  errors[0] = 0;
+  return errors;
 }
 
 /// One scheme's sequence of ever finer solves. Work is modelled, not timed, so that the same input

@@ -2,6 +2,7 @@
 
 #include "solvers/analysis/flaws.h"
 #include "solvers/analysis/jumps.h"
+#include "solvers/analysis/layers.h"
 #include "solvers/analysis/switches.h"
 #include "solvers/numerics/parallel.h"
 #include "solvers/problem/input_error.h"
@@ -16,13 +17,52 @@ double tail_share(const MeanFieldProblem &problem) {
   return std::max(1e-4 * problem.tolerance.value, 1e-17);
 }
 
-LocatedDensity locate_start(const MeanFieldProblem &problem) {
-  std::vector integrands{Formula::variable(problem.n_unit_parameters())};
-  integrands[0] = integrands[0] * integrands[0];
+std::optional<LocatedDensity> locate_inputs(const MeanFieldProblem &problem) {
+  const auto *function = std::get_if<TargetFunction>(&problem.task);
+  if (!function)
+    return std::nullopt;
+  return blaming(keys::input_density, [&] {
+    return LocatedDensity(function->density, function->box, tail_share(problem),
+                          {{"the target's square", function->target * function->target}});
+  });
+}
+
+/// The unit as a function of y at a low and a high input.
+std::vector<Formula> outermost_units(const MeanFieldProblem &problem,
+                                     const std::optional<LocatedDensity> &inputs) {
+  constexpr double outer_share = 0.01;
+  std::vector<Formula> units;
+  for (const bool is_high : {false, true}) {
+    std::vector<Formula> arguments;
+    for (unsigned axis = 0; axis < problem.n_unit_parameters(); ++axis)
+      arguments.push_back(Formula::variable(axis));
+    if (inputs)
+      for (unsigned axis = 0; axis < inputs->dimension(); ++axis)
+        arguments.emplace_back(
+            inputs->marginal(axis).quantile(is_high ? 1 - outer_share : outer_share).position);
+    else {
+      const Columns &data = std::get<DataSet>(problem.task).inputs;
+      const auto [low, high] = std::ranges::minmax_element(data.front());
+      for (const std::vector<double> &column : data)
+        arguments.emplace_back(column[(is_high ? high : low) - data.front().begin()]);
+    }
+    units.push_back(problem.unit.substitute(arguments));
+  }
+  return units;
+}
+
+/// Training needs the mean squares of c and of the unit, which make up the kernel MF (19).
+LocatedDensity locate_start(const MeanFieldProblem &problem,
+                            const std::optional<LocatedDensity> &inputs) {
+  const Formula c = Formula::variable(problem.n_unit_parameters());
+  std::vector<LocatedDensity::Moment> moments{{problem.variables.back() + "^2", c * c}};
+  for (const Formula &unit : outermost_units(problem, inputs))
+    if (!bounds(Tape(unit), problem.domain).is_bounded())
+      moments.push_back({"the unit's square", unit * unit});
   for (const Average &average : problem.observables.averages)
-    integrands.push_back(average.formula);
+    moments.push_back({average.name, average.formula});
   return blaming(keys::initial_formula, [&] {
-    return LocatedDensity(problem.initial_density, problem.domain, tail_share(problem), integrands,
+    return LocatedDensity(problem.initial_density, problem.domain, tail_share(problem), moments,
                           true);
   });
 }
@@ -94,24 +134,37 @@ void require_sound_formulas(const MeanFieldModel &model) {
   blaming(keys::unit, [&] { require_no_flaw(problem.unit, box, names, is_an_input); });
 }
 
-Vector spreads(const WeightedPoints &sample) {
-  const Matrix centred = sample.points.rowwise() - sample.weights.transpose() * sample.points;
-  return centred.cwiseAbs().transpose() * sample.weights;
+/// Whether a layer makes the unit far steeper along y than its `usual_size` and lengths say.
+/// Splines, meshes and time steps would all pass over it.
+bool has_hidden_slope(const MeanFieldModel &model, const Box &box, double usual_size) {
+  constexpr double hidden_ratio = 30;
+  constexpr std::size_t max_boxes = 4000;
+  const Index n_parameters = model.problem.n_unit_parameters();
+  Vector spacing = Vector::Zero(box.size());
+  spacing.head(n_parameters) = model.lengths.head(n_parameters) / hidden_ratio;
+  const Layers layers = find_layers(std::span(&model.problem.unit, 1), box, as_span(spacing));
+  for (const Layer &layer : layers.found)
+    for (Index axis = 0; axis < n_parameters; ++axis) {
+      const double limit = hidden_ratio * usual_size / model.lengths[axis];
+      const Tape steepness(-Formula::apply(Operation::abs, {model.problem.unit.derivative(axis)}));
+      const Minimum steepest = minimum_of(steepness, layer.hull, max_boxes,
+                                          [&](Interval value) { return !value.contains(-limit); });
+      // Bounds along a layer that moves with the input stay loose, so there a point must show it.
+      const bool moves = layer.argument.variables().back() >= n_parameters;
+      if ((moves ? steepest.value.upper : steepest.value.lower) < -limit)
+        return true;
+    }
+  return false;
 }
 
 } // namespace
 
 MeanFieldModel::MeanFieldModel(MeanFieldProblem problem_)
-    : problem(std::move(problem_)), unit(problem), initial_density(locate_start(problem)),
+    : problem(std::move(problem_)), unit(problem), input_density(locate_inputs(problem)),
+      initial_density(locate_start(problem, input_density)),
       probes(problem.observables.probes.size(), problem.inputs.size()) {
   for (Index k = 0; k < probes.rows(); ++k)
     probes.row(k) = as_vector(problem.observables.probes[k]);
-  if (const auto *function = std::get_if<TargetFunction>(&problem.task))
-    input_density = blaming(keys::input_density, [&] {
-      return LocatedDensity(function->density, function->box, tail_share(problem),
-                            {function->target * function->target});
-    });
-
   require_sound_formulas(*this);
 
   const WeightedPoints start = initial_points(256);
@@ -123,13 +176,15 @@ MeanFieldModel::MeanFieldModel(MeanFieldProblem problem_)
                    start.points);
   }
 
+  Box unit_box = bounding_box(y);
+  if (input_density)
+    examine_inputs(unit_box);
   const InputRule rule = input_rule(y, 1, 0);
   target_size = std::sqrt(rule.weights.dot(rule.targets.cwiseAbs2()));
   if (std::isinf(target_size))
     throw InputError(input_density ? keys::target : keys::data_file,
                      "the target's square, and so the loss, is beyond double precision");
-  for (const auto &input : rule.inputs.colwise())
-    input_box.push_back({input.minCoeff(), input.maxCoeff()});
+  input_box = bounding_box(rule.inputs);
   const auto some = Eigen::seq(0, Eigen::last, 1 + rule.weights.size() / 257);
   const Matrix x = rule.inputs(some, Eigen::all);
   const std::vector<Matrix> tables = unit.values_and_gradient(y, x);
@@ -146,15 +201,20 @@ MeanFieldModel::MeanFieldModel(MeanFieldProblem problem_)
   if (!(unit_size > 0))
     throw InputError(keys::unit, "the unit is zero for all inputs wherever the initial density "
                                  "lies, so nothing would train");
-  lengths = spreads(start);
+  lengths = mean_deviations(start);
   for (Index axis = 0; axis < n_parameters; ++axis)
     if (const double slope = size_of(tables[1 + axis]); slope > 0)
       lengths[axis] = unit_size / slope;
   lengths[n_parameters] += target_size / unit_size;
+  unit_box.append_range(input_box);
+  if (has_hidden_slope(*this, unit_box, tables[0].cwiseAbs().maxCoeff()))
+    doubt = "the unit has a ramp or a spike in its parameters that is too narrow to be followed";
 }
 
-WeightedPoints MeanFieldModel::initial_points(WeightedPoints unit_rule) const {
-  return blaming(keys::initial_formula, [&] { return initial_density.rule(std::move(unit_rule)); });
+WeightedPoints MeanFieldModel::initial_points(WeightedPoints unit_rule,
+                                              double *formula_mass) const {
+  return blaming(keys::initial_formula,
+                 [&] { return initial_density.rule(std::move(unit_rule), formula_mass); });
 }
 
 WeightedPoints MeanFieldModel::initial_points(Index n_points) const {
@@ -172,11 +232,19 @@ Vector MeanFieldModel::outputs(const PointsView &y, const VectorView &signed_wei
   return parts.rowwise().sum();
 }
 
+Vector MeanFieldModel::decay_rates() const {
+  return Vector::NullaryExpr(problem.dimension(), [&](Index axis) {
+    return problem.is_periodic(axis) ? 0 : problem.noise.weight_decay;
+  });
+}
+
 bool MeanFieldModel::has_switches() const {
-  std::vector formulas{problem.unit, problem.initial_density};
+  std::vector formulas{problem.unit};
   formulas.append_range(averages);
-  return std::ranges::any_of(
-      formulas, [](const Formula &formula) { return !switching_functions(formula).empty(); });
+  return initial_density.has_features() ||
+         std::ranges::any_of(formulas, [](const Formula &formula) {
+           return !switching_functions(formula).empty();
+         });
 }
 
 } // namespace rhoflow

@@ -59,8 +59,8 @@ InputRule binned(const InputRule &rule, double accuracy) {
   }
 
   InputRule merged{Matrix(bins.size(), scales.size()), Vector(bins.size()),
-                   Vector::Zero(bins.size()), std::max(rule.error, moved),
-                   Vector::Zero(bins.size())};
+                   Vector::Zero(bins.size()),          std::max(rule.error, moved),
+                   Vector::Zero(bins.size()),          rule.unresolved};
   for (Index i = 0; !bins.empty(); ++i, bins.pop()) {
     const Bin &bin = bins.top();
     merged.inputs.row(i) = bin.centre;

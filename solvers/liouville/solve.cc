@@ -10,8 +10,15 @@ namespace {
 /// For a solve that has no hope of meeting the tolerance.
 constexpr double max_hopeless_work = 1e10;
 
-bool is_worth_climbing(const Ladder &ladder) {
+bool is_limited_by_inputs(const Approximation &result, Tolerance tolerance) {
+  return result.trajectory.modes->rule->unresolved > tolerance.value;
+}
+
+bool is_worth_climbing(const Ladder &ladder, Tolerance tolerance) {
   if (ladder.cut || ladder.is_done() || std::isinf(ladder.next_work()))
+    return false;
+  if (ladder.result && std::isfinite(ladder.result->excess()) &&
+      is_limited_by_inputs(*ladder.result, tolerance))
     return false;
   const double max_work = for_all_ranks(Ladder::max_work);
   const bool has_estimate = ladder.result && std::isfinite(ladder.result->excess());
@@ -26,15 +33,17 @@ void climb_within_limits(Ladder &ladder, Observer &observer) {
 /// Climbs whichever ladder promises to reach the tolerance with less work.
 std::unique_ptr<Ladder> race(const Survey &survey, std::unique_ptr<Ladder> points,
                              Observer &observer) {
+  const Tolerance tolerance = survey.model.problem.tolerance;
   // Setting up a mesh costs about as much as the survey did.
   const bool mesh_may_win = !points->is_done() && !survey.model.has_switches() &&
+                            !points->result->has_narrow_features &&
                             points->remaining_work() > 3 * survey.trajectory.work;
   auto mesh = mesh_may_win ? dg_ladder(survey, *points->result, true) : nullptr;
   while (!points->is_done()) {
     if (mesh && mesh->is_done())
       return mesh;
-    const bool points_can_climb = is_worth_climbing(*points);
-    if (mesh && is_worth_climbing(*mesh) &&
+    const bool points_can_climb = is_worth_climbing(*points, tolerance);
+    if (mesh && is_worth_climbing(*mesh, tolerance) &&
         (!points_can_climb || mesh->remaining_work() < points->remaining_work()))
       climb_within_limits(*mesh, observer);
     else if (points_can_climb)
@@ -63,7 +72,7 @@ std::unique_ptr<Ladder> climb_to_tolerance(const Survey &survey, Observer &obser
     return race(survey, std::move(ladder), observer);
   if (!is_noisy && problem.scheme != MeanFieldScheme::characteristics)
     ladder = dg_ladder(survey, *ladder->result, false);
-  while (is_worth_climbing(*ladder))
+  while (is_worth_climbing(*ladder, problem.tolerance))
     climb_within_limits(*ladder, observer);
   return ladder;
 }
@@ -96,6 +105,12 @@ Results solve_liouville(const Survey &survey, Observer &observer) {
     ladder->show_densities(observer);
   results.shortfall =
       result.trajectory.failure ? result.trajectory.failure : survey.trajectory.failure;
+  if (!results.shortfall)
+    results.shortfall = model.doubt;
+  if (!results.shortfall && !ladder->is_done() &&
+      is_limited_by_inputs(result, model.problem.tolerance))
+    results.shortfall = "the target, the input density or the unit is too rough in the inputs for "
+                        "the largest quadrature rule";
   if (!results.shortfall && !ladder->is_done())
     results.shortfall = ladder->cut;
   if (!results.shortfall && !ladder->is_done())

@@ -34,6 +34,10 @@ public:
     double time;
     Matrix points;
   };
+  /// The last one that is not later than `time`.
+  const Snapshot &snapshot_at(double time) const {
+    return std::ranges::upper_bound(snapshots, time, {}, &Snapshot::time)[-1];
+  }
 
   const MeanFieldModel &model;
   Vector weights;

@@ -1,5 +1,7 @@
 #include "solvers/numerics/lattice.h"
 
+#include <complex>
+#include <map>
 #include <numbers>
 #include <numeric>
 #include <random>
@@ -42,6 +44,13 @@ std::vector<Index> candidates(Index n) {
   return best;
 }
 
+Vector random_shift(std::mt19937_64 &random, std::size_t dimension) {
+  Vector shift(dimension);
+  for (double &along : shift)
+    along = std::generate_canonical<double, 53>(random);
+  return shift;
+}
+
 } // namespace
 
 /// Component by component, each minimising the worst error on smooth periodic functions.
@@ -69,13 +78,71 @@ Lattice::Lattice(Index n_points, unsigned dimension) : n_points(n_points), gener
   std::ranges::reverse(generator);
 }
 
+Matrix Lattice::aliased_waves() const {
+  constexpr std::size_t n_waves = 32;
+  const Index reach = std::min<Index>(n_points, 1 << 13);
+  const Index dimension = generator.size();
+  // Waves are rated by the product of their wave numbers. The last step of the generator is 1.
+  std::multimap<double, Vector> best;
+  Vector wave(dimension);
+  const auto visit = [&](const auto &self, Index axis, Index product, Index phase) -> void {
+    if (axis + 1 < dimension) {
+      for (Index k = axis == 0 ? 0 : -reach / product; k <= reach / product; ++k) {
+        wave[axis] = k;
+        self(self, axis + 1, product * std::max<Index>(1, std::abs(k)),
+             phase + k * generator[axis]);
+      }
+      return;
+    }
+    wave[axis] = -std::remainder(phase, n_points);
+    const double rating = product * std::max(1.0, std::abs(wave[axis]));
+    if ((best.size() < n_waves || rating < best.rbegin()->first) && !wave.isZero(0))
+      best.emplace(rating, wave);
+    if (best.size() > n_waves)
+      best.erase(std::prev(best.end()));
+  };
+  visit(visit, 0, 1, 0);
+  Matrix waves(best.size(), dimension);
+  for (Index row = 0; const auto &[rating, one] : best)
+    waves.row(row++) = one;
+  return waves;
+}
+
+Matrix Lattice::replica(std::uint64_t seed, std::size_t index) const {
+  constexpr int n_candidates = 24;
+  const Matrix waves = aliased_waves();
+  std::mt19937_64 random(seed);
+  // The errors in each wave, summed over the shifts so far.
+  Eigen::ArrayXcd sums = Eigen::ArrayXcd::Zero(waves.rows());
+  const auto errors = [&](const Vector &shift) -> Eigen::ArrayXcd {
+    return (waves * shift).unaryExpr([](double turns) {
+      return std::polar(1.0, 2 * std::numbers::pi * turns);
+    });
+  };
+  Vector chosen;
+  for (std::size_t r = 0; r <= index; ++r) {
+    double least = infinity;
+    for (int k = 0; k < (r == 0 ? 1 : n_candidates); ++k) {
+      const Vector shift = random_shift(random, generator.size());
+      if (const double clustering = (sums + errors(shift)).abs2().square().sum();
+          clustering < least)
+        std::tie(least, chosen) = std::pair(clustering, shift);
+    }
+    sums += errors(chosen);
+  }
+  return shifted_by(chosen);
+}
+
 Matrix Lattice::points(std::uint64_t shift_seed) const {
   std::mt19937_64 random(shift_seed);
+  return shifted_by(random_shift(random, generator.size()));
+}
+
+Matrix Lattice::shifted_by(const Vector &shift) const {
   Matrix points(n_points, generator.size());
   for (Index axis = 0; axis < points.cols(); ++axis) {
-    const double shift = std::generate_canonical<double, 53>(random);
     for_each_multiple(generator[axis], n_points, [&](Index i, Index multiple) {
-      const double u = static_cast<double>(multiple) / n_points + shift;
+      const double u = static_cast<double>(multiple) / n_points + shift[axis];
       points(i, axis) = u < 1 ? u : u - 1;
     });
   }

@@ -1,5 +1,7 @@
 #include "solvers/numerics/line_law.h"
 
+#include <ranges>
+
 namespace rhoflow {
 namespace {
 
@@ -44,6 +46,36 @@ LineLaw LineLaw::tempered(double power) const {
   std::vector<double> powers(values.size());
   std::ranges::transform(values, powers.begin(), [&](double v) { return std::pow(v, power); });
   return {nodes, std::move(powers)};
+}
+
+LineLaw LineLaw::focused(std::span<const Interval> foci) const {
+  if (foci.empty())
+    return *this;
+  // The nodes for a focus lie at centre + half width * sinh(s), for equal steps in s.
+  const double step = std::min(0.02 * foci.size(), 1.0);
+  const auto reach = [&](Interval focus, double x) {
+    return std::asinh(2 * (x - focus.centre()) / focus.width());
+  };
+  std::vector<double> all = nodes;
+  std::vector<Interval> reaches;
+  for (const Interval focus : foci) {
+    const Interval own =
+        reaches.emplace_back(reach(focus, nodes.front()), reach(focus, nodes.back()));
+    for (int k = 1; k * step < own.width(); ++k)
+      all.push_back(focus.centre() + focus.width() / 2 * std::sinh(own.lower + k * step));
+  }
+  std::ranges::sort(all);
+  all.erase(std::ranges::unique(all).begin(), all.end());
+  std::vector<double> heights;
+  for (const double x : all) {
+    const std::size_t i = gap_of(nodes, x);
+    const double gap = nodes[i + 1] - nodes[i];
+    double height = gap > 0 ? std::lerp(values[i], values[i + 1], (x - nodes[i]) / gap) : values[i];
+    for (const auto &[focus, own] : std::views::zip(foci, reaches))
+      height += 1 / (std::hypot(x - focus.centre(), focus.width() / 2) * own.width() * foci.size());
+    heights.push_back(std::max(height, 0.0));
+  }
+  return {std::move(all), std::move(heights)};
 }
 
 std::vector<double> graded_edges(const std::function<double(double)> &share, Interval range,

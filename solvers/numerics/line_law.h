@@ -23,6 +23,9 @@ public:
   Interval support() const { return {nodes.front(), nodes.back()}; }
   /// The law whose density is proportional to this power of ours.
   LineLaw tempered(double power) const;
+  /// Half this law, and half laws whose densities fall as one over the distance from each of
+  /// `foci`.
+  LineLaw focused(std::span<const Interval> foci) const;
 
 private:
   std::vector<double> nodes;

@@ -1,38 +1,85 @@
 #include "solvers/numerics/located_density.h"
 
-#include "solvers/analysis/density_cover.h"
+#include "solvers/analysis/completed_squares.h"
+#include "solvers/analysis/features.h"
+#include "solvers/analysis/weighted_cover.h"
+#include "solvers/numerics/parallel.h"
 
 #include <format>
 #include <numbers>
+#include <ranges>
 
 namespace rhoflow {
 namespace {
 
-/// The cover of the density times (1 + the integrands, each relative to its mean size).
+/// An equation between smooth formulas holds on a set without volume. That can stand for a value
+/// that all the mass shares, but gives no weight beside other mass.
+void require_no_atoms(const Formula &density, const Box &hull) {
+  for (const auto &step : Tape(density).steps)
+    if (step.formula.operation() == Operation::equal && switching_functions(step.formula).empty())
+      for (const unsigned axis : step.formula.variables())
+        if (hull[axis].width() > 1e-12 * magnitude(hull[axis]).upper + 1e-20)
+          throw FormulaError("an equation (==) holds only on a set without volume, which has no "
+                             "mass; type point masses as narrow peaks");
+}
+
+/// The density's cover, with more pieces wherever a moment reaches further.
 DensityCover cover_with(const Formula &density, const Box &domain, double tail,
-                        const std::vector<Formula> &integrands) {
-  DensityCover plain = cover_density(density, domain, tail);
-  Matrix centres(plain.pieces.size(), domain.size());
-  Vector shares(centres.rows());
-  for (Index i = 0; i < centres.rows(); ++i) {
-    const auto &piece = plain.pieces[i];
-    for (Index axis = 0; axis < centres.cols(); ++axis)
-      centres(i, axis) = piece.box[axis].centre();
-    shares[i] = piece.centre_value * piece.volume() / plain.mass;
+                        const std::vector<LocatedDensity::Moment> &moments) {
+  const DensityCover plain = cover_density(density, domain, tail);
+  require_no_atoms(density, plain.hull);
+  std::vector<std::vector<DensityCover::Piece>> beyond(moments.size());
+  std::vector<std::uint8_t> is_infinite(moments.size());
+  parallel_for(moments.size(), [&](std::size_t k) {
+    try {
+      if (auto own = weighted_cover(density, plain, moments[k].formula, domain, tail))
+        beyond[k] = std::move(own->pieces);
+    } catch (const NotIntegrable &) {
+      is_infinite[k] = 1;
+    }
+    std::erase_if(beyond[k], [&](const auto &piece) { return encloses(plain.hull, piece.box); });
+  });
+
+  DensityCover cover = plain;
+  const Tape tape(with_completed_squares(density));
+  for (std::size_t k = 0; k < moments.size(); ++k) {
+    if (is_infinite[k])
+      throw FormulaError(std::format("its tails are too heavy: the mean of {} is infinite, or "
+                                     "beyond double precision",
+                                     moments[k].name));
+    const Box before = cover.hull;
+    for (const DensityCover::Piece &piece : beyond[k])
+      if (!encloses(before, piece.box)) {
+        include(cover.hull, piece.box);
+        // However loose its bounds, a piece out here holds no more than the tail.
+        const double ceiling =
+            std::min(bounds(tape, piece.box).upper, tail * plain.mass / piece.volume());
+        cover.pieces.push_back({piece.box, ceiling, 0});
+      }
   }
-  Formula factor = 1;
-  for (const Formula &integrand : integrands) {
-    const double size = evaluate(Evaluator(integrand), centres).cwiseAbs().dot(shares);
-    if (std::isnormal(size) && !integrand.is_constant())
-      factor = factor + Formula::apply(Operation::abs, {integrand}) / size;
-  }
-  try {
-    return factor.is_constant() ? plain : cover_density(density * factor, domain, tail);
-  } catch (const NotIntegrable &) {
-    throw FormulaError("its tails are too heavy: a mean that the results need is infinite");
-  } catch (const FormulaError &) {
-    return plain; // An integrand is undefined somewhere, which its own evaluation will report.
-  }
+  return cover;
+}
+
+/// The stretches between the features' positions along `axis` that are narrow beside `spread`.
+std::vector<Interval> narrow_stretches(const Features &features, const std::vector<Box> &hulls,
+                                       unsigned axis, double spread) {
+  // A lattice needs no help with what is wider than this share, nor could it help this many.
+  constexpr double narrow_share = 0.125;
+  constexpr std::size_t most_foci = 64;
+  std::vector<Interval> stretches;
+  const std::vector<double> positions = features.positions(axis);
+  for (const auto &[lower, upper] : positions | std::views::pairwise)
+    stretches.push_back({lower, upper});
+  for (const Box &hull : hulls)
+    stretches.push_back({hull[axis].at(0.375), hull[axis].at(0.625)});
+  std::erase_if(stretches, [&](Interval one) {
+    return !(one.width() > 1e-13 * magnitude(one).upper && one.width() < narrow_share * spread);
+  });
+  return stretches.size() <= most_foci ? stretches : std::vector<Interval>();
+}
+
+double quartile_range(const LineLaw &law) {
+  return law.quantile(0.75).position - law.quantile(0.25).position;
 }
 
 /// A rough marginal that is positive wherever the true one is: the cover's ceilings.
@@ -160,8 +207,8 @@ LineLaw marginal_of(const LocatedDensity &density, const std::vector<Envelope> &
   // The formula need not be defined on the edge of its domain.
   Vector nodes = as_vector(envelope.edges);
   const Index last = nodes.size() - 1;
-  nodes[0] += 1e-13 * (nodes[1] - nodes[0]);
-  nodes[last] -= 1e-13 * (nodes[last] - nodes[last - 1]);
+  for (const auto &[end, next] : {std::pair<Index, Index>{0, 1}, {last, last - 1}})
+    nodes[end] = std::nextafter(std::lerp(nodes[end], nodes[next], 1e-13), nodes[next]);
   return tabulated(integrate_across, nodes, dimension == 2 ? 1024 : 512);
 }
 
@@ -173,21 +220,35 @@ bool decays_at_both_ends(const LineLaw &law) {
 } // namespace
 
 LocatedDensity::LocatedDensity(const Formula &formula, const Box &domain, double tail,
-                               const std::vector<Formula> &integrands, bool bounded_is_periodic)
+                               const std::vector<Moment> &moments, bool bounded_is_periodic)
     : evaluator(formula) {
-  const DensityCover cover = cover_with(formula, domain, tail, integrands);
+  const DensityCover cover = cover_with(formula, domain, tail, moments);
   hull = cover.hull;
   std::vector<Envelope> envelopes;
   envelopes.reserve(dimension());
   for (unsigned axis = 0; axis < dimension(); ++axis)
     envelopes.emplace_back(cover, axis);
+  std::vector<double> spreads;
   for (unsigned axis = 0; axis < dimension(); ++axis) {
     marginals.push_back(marginal_of(*this, envelopes, axis));
-    const LineLaw &law = proposals.emplace_back(marginals.back().tempered(0.5));
+    spreads.push_back(quartile_range(marginals.back().tempered(0.5)));
+  }
+  // In more variables, a search for layers would cost too much and seldom be complete.
+  constexpr unsigned most_searched_variables = 3;
+  std::optional<Features> features;
+  if (dimension() <= most_searched_variables)
+    features.emplace(formula, hull, as_span(Vector(as_vector(spreads) / 2)));
+  is_rough = features && !features->is_empty();
+  const std::vector<Box> hulls = features ? features->hulls() : std::vector<Box>();
+  for (unsigned axis = 0; axis < dimension(); ++axis) {
+    const LineLaw law = marginals[axis].tempered(0.5);
+    const auto foci = features ? narrow_stretches(*features, hulls, axis, spreads[axis])
+                               : std::vector<Interval>();
+    proposals.push_back(law.focused(foci));
     const bool wraps = bounded_is_periodic &&
                        hull[axis].width() > (1 - 1e-9) * domain[axis].width() &&
                        std::abs(law.quantile(0).density / law.quantile(1).density - 1) < 1e-9;
-    joins_up.push_back(wraps || decays_at_both_ends(law));
+    joins_up.push_back((wraps && foci.empty()) || decays_at_both_ends(law));
   }
 }
 
@@ -201,7 +262,7 @@ Vector LocatedDensity::values(const PointsView &points) const {
   return values;
 }
 
-WeightedPoints LocatedDensity::rule(WeightedPoints unit_rule) const {
+WeightedPoints LocatedDensity::rule(WeightedPoints unit_rule, double *mass) const {
   WeightedPoints rule = std::move(unit_rule);
   for (unsigned axis = 0; axis < dimension(); ++axis) {
     // Sidi's factors multiply, and along many axes would leave all the weight on a few points.
@@ -218,8 +279,22 @@ WeightedPoints LocatedDensity::rule(WeightedPoints unit_rule) const {
   rule.weights.array() *= values(rule.points).array();
   if (!(rule.weights.sum() > 0))
     throw FormulaError("its mass lies in too thin a set to be sampled");
+  if (mass)
+    *mass = rule.weights.sum();
   rule.weights /= rule.weights.sum();
   return rule;
+}
+
+Box bounding_box(const PointsView &points) {
+  Box box;
+  for (const auto &column : points.colwise())
+    box.push_back({column.minCoeff(), column.maxCoeff()});
+  return box;
+}
+
+Vector mean_deviations(const WeightedPoints &sample) {
+  const Matrix centred = sample.points.rowwise() - sample.weights.transpose() * sample.points;
+  return centred.cwiseAbs().transpose() * sample.weights;
 }
 
 } // namespace rhoflow

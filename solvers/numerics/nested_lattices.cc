@@ -94,12 +94,12 @@ NestedLattices::NestedLattices(Index n_finest, unsigned dimension, const JumpMap
   }
 }
 
-WeightedPoints NestedLattices::points(std::uint64_t shift_seed) const {
+WeightedPoints NestedLattices::points(std::size_t replica) const {
   const SplineGrid::Axis axis{{0.5 / n_cells, 1 + 0.5 / n_cells}, n_cells, true};
   const SplineGrid grid({axis, axis});
   WeightedPoints rule;
   for (std::size_t level = 0; level < lattices.size(); ++level) {
-    Matrix points = lattices[level].points(shift_seed + (level << 32U));
+    Matrix points = lattices[level].replica(level, replica);
     Vector weights = Vector::Constant(points.rows(), 1.0 / points.rows());
     for (std::size_t k = 0; k <= level && k < cutoffs.size(); ++k) {
       Matrix jet = Matrix::Zero(points.rows(), 3);

@@ -36,8 +36,8 @@ public:
   /// Without `jumps`, this is one lattice of `n_finest` points.
   NestedLattices(Index n_finest, unsigned dimension, const JumpMap *jumps);
 
-  /// Points of the unit cube, with weights that sum to about 1.
-  WeightedPoints points(std::uint64_t shift_seed) const;
+  /// Points of the unit cube, with weights that sum to about 1. Replicas count from 0.
+  WeightedPoints points(std::size_t replica) const;
 
 private:
   std::vector<Lattice> lattices; ///< Coarsest first.

@@ -1,11 +1,14 @@
 #include "solvers/particles/networks.h"
 
+#include "solvers/formula/phrases.h"
 #include "solvers/numerics/bookmark.h"
 #include "solvers/numerics/parallel.h"
+#include "solvers/particles/network_sight.h"
 #include "solvers/particles/training_rule.h"
 
 #include <atomic>
 #include <format>
+#include <set>
 #include <utility>
 
 namespace rhoflow {
@@ -19,11 +22,12 @@ constexpr std::size_t enough_networks = 16;
 struct Record {
   std::vector<std::vector<double>> values;
   std::vector<Columns> pictured_units; ///< At the frame times, for one of the networks.
+  std::vector<UnitSpread> spreads;     ///< At each time, in plain descent.
 
   const std::vector<double> &operator[](std::size_t time) const { return values[time]; }
   template <class Archive>
   void serialize(Archive &archive) {
-    archive(values, pictured_units);
+    archive(values, pictured_units, spreads);
   }
 };
 
@@ -83,6 +87,11 @@ public:
                       problem.output_times[plan.n_times]));
     if (plan.n_times == 0)
       return {};
+    if (!examples_show_task(source, plan.descent)) {
+      observer.note("The cross-check is skipped: the target or the input density has a feature "
+                    "that is too narrow for the networks' examples.");
+      return {};
+    }
     observer.note(std::format("Cross-check: {} networks of width {}", plan.descent.count,
                               plan.descent.width));
     const std::size_t n_planned = plan.n_times;
@@ -95,7 +104,7 @@ public:
                                 problem.output_times[plan.n_times]));
     if (problem.fluctuations.from_sgd && plan.sgd.count >= enough_networks)
       check_sgd();
-
+    drop_unseen_averages();
     return results;
   }
 
@@ -107,14 +116,32 @@ private:
     const std::string task = std::format("Training networks of width {}", group.width);
     std::atomic<std::size_t> n_done = 0;
     const double n_own = n_chunks(group.count, Team::current().size);
-    deal_out(observer.journal(), std::format("networks {}", group.id), std::span(trained.records),
-             [&](std::size_t index, Bookmark &) {
+    deal_out(observer.journal(), std::format("network group {}", group.id),
+             std::span(trained.records), [&](std::size_t index, Bookmark &) {
                trained.records[index] = (this->*method)(group, index);
                observer.progress(task, ++n_done / n_own);
              });
     for (const Record &record : trained.records)
       plan.n_times = std::min(plan.n_times, record.values.size());
     return trained;
+  }
+
+  /// Of an average that too few units take part in, no result has a known error.
+  void drop_unseen_averages() {
+    std::set<std::string> skipped;
+    std::set<std::pair<double, std::string>> dropped;
+    for (const auto &[time, name] : unseen_averages) {
+      skipped.insert(name);
+      for (const char *prefix :
+           {"", "variance_", "sgd_variance_", "replica_mean_", "replica_spread_"})
+        dropped.emplace(time, prefix + name);
+    }
+    std::erase_if(results.estimates, [&](const Estimate &estimate) {
+      return dropped.contains({estimate.time, estimate.quantity});
+    });
+    if (!skipped.empty())
+      observer.note(std::format("The cross-check skips {} where too few units take part.",
+                                joined(skipped, ", ")));
   }
 
   void check_descent() {
@@ -129,6 +156,12 @@ private:
     const auto names = problem.quantities();
     for (std::size_t i = 0; i < plan.n_times; ++i) {
       const double time = problem.output_times[i];
+      UnitSpread spread = own.records[0].spreads[i];
+      for (std::size_t index = 1; index < count; ++index)
+        spread.merge(own.records[index].spreads[i]);
+      for (std::size_t k = 0; k < problem.observables.averages.size(); ++k)
+        if (!units_show_average(problem, k, spread))
+          unseen_averages.emplace_back(time, names[2 + k]);
       for (std::size_t k = 0; k < own.records[0][i].size(); ++k) {
         Sample sample = own.quantity(i, k);
         const Sample other = rough.quantity(i, k);
@@ -230,6 +263,7 @@ private:
       if (!rule.train(network, {std::exchange(now, end), end}))
         break;
       record.values.push_back(network.observe(rule.examples));
+      record.spreads.push_back(spread_of_units(source.formulas, network.units()));
       if (is_pictured && std::ranges::binary_search(frame_times, end))
         record.pictured_units.push_back(pictured_units(network));
     }
@@ -300,6 +334,7 @@ private:
   NetworkSource source;
   TrainingPlan plan;
   Results results;
+  std::vector<std::pair<double, std::string>> unseen_averages; ///< Times and names.
 };
 
 } // namespace
