@@ -196,6 +196,9 @@ void Cubature::examine(std::vector<Cell> fresh) {
             map ? Image(own_images, corners.middleRows(first / size * n_corners, n_corners))
                 : Image(gauss_cell::without_faces(cell.box)),
             own);
+      // At a pole, the last cell that round-off allows holds more than its nodes can see.
+      if (!can_split(cell.box[cell.axis]))
+        cell.error /= cut_error;
       first += size;
     }
   });
@@ -293,9 +296,6 @@ void Cubature::judge(Cell &cell, const PointsView &images, const Image &image,
       slice[axis] = {inside[axis].centre(), inside[axis].centre()};
       return slice;
     });
-  // At a pole, the last cell that round-off allows holds more than its nodes can see.
-  if (!can_split(cell.box[cell.axis]))
-    cell.error /= cut_error;
 }
 
 std::array<Cubature::Cell, 2> Cubature::halves(const Cell &cell) {

@@ -207,8 +207,8 @@ LineLaw marginal_of(const LocatedDensity &density, const std::vector<Envelope> &
   // The formula need not be defined on the edge of its domain.
   Vector nodes = as_vector(envelope.edges);
   const Index last = nodes.size() - 1;
-  for (const auto &[end, next] : {std::pair<Index, Index>{0, 1}, {last, last - 1}})
-    nodes[end] = std::nextafter(std::lerp(nodes[end], nodes[next], 1e-13), nodes[next]);
+  nodes[0] += 1e-13 * (nodes[1] - nodes[0]);
+  nodes[last] -= 1e-13 * (nodes[last] - nodes[last - 1]);
   return tabulated(integrate_across, nodes, dimension == 2 ? 1024 : 512);
 }
 
