@@ -11,7 +11,7 @@ add_link_options(${sanitizers} -fsanitize=fuzzer)
 
 cmake_path(SET top NORMALIZE ${PROJECT_SOURCE_DIR}/../..)
 file(GLOB sources CONFIGURE_DEPENDS ${top}/solvers/formula/*.cc ${top}/solvers/analysis/*.cc)
-foreach(name cell_numbers csv_reader examples_reader input_columns msh_sections name_lookup
+foreach(name cell_numbers csv_reader examples_reader file_writing input_columns msh_sections name_lookup
     parameter_file record_cursor summary_rows table_layout text values)
   list(APPEND sources ${top}/solvers/io/${name}.cc)
 endforeach()
