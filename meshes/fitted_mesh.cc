@@ -41,11 +41,20 @@ bool cuts_a_cell(const MeshedDomain &domain, const Plane &plane) {
   });
 }
 
+bool crosses(const Plane &plane, const Triad &axes, const Box &box) {
+  const Vec slopes = axes.dual().project(plane.normal);
+  Interval range{0, 0};
+  for (unsigned d = 0; d < box.size(); ++d) {
+    range.lower += std::min(slopes[d] * box[d].lower, slopes[d] * box[d].upper);
+    range.upper += std::max(slopes[d] * box[d].lower, slopes[d] * box[d].upper);
+  }
+  return range.lower < plane.offset && plane.offset < range.upper;
+}
+
 } // namespace
 
 FittedMesh::FittedMesh(std::vector<Formula> any_formulas, BoxPlan any_plan)
-    : formulas(std::move(any_formulas)), plan(std::move(any_plan)),
-      found(find_interfaces(formulas, plan->axes, box())) {
+    : formulas(std::move(any_formulas)), plan(std::move(any_plan)), found(interfaces_in_box()) {
   build();
 }
 
@@ -76,6 +85,42 @@ Box FittedMesh::box() const {
   for (const CellDemand &demand : plan->demands)
     box.push_back({demand.ends.front(), demand.ends.back()});
   return box;
+}
+
+/// Interfaces are told apart to a share of the box that they are sought in. A heavy tail needs a
+/// box in which the bulk is a point, so they are sought in nested ones.
+Interfaces FittedMesh::interfaces_in_box() const {
+  constexpr double ratio = 1e5;
+  const Box whole = box();
+  Interfaces all;
+  Box inner;
+  for (double reach = ratio;; reach *= ratio) {
+    Box part = whole;
+    bool is_whole = true;
+    for (unsigned d = 0; d < part.size(); ++d)
+      if (const double half = reach * plan->spread[d]; half > 0 && half < whole[d].width()) {
+        const double middle =
+            std::clamp(dot(plan->axes[d], plan->origin), whole[d].lower, whole[d].upper);
+        part[d] = {std::max(whole[d].lower, middle - half),
+                   std::min(whole[d].upper, middle + half)};
+        is_whole = false;
+      }
+    Interfaces own = find_interfaces(formulas, plan->axes, part);
+    for (const Plane &plane : own.planes)
+      if (inner.empty() || !crosses(plane, plan->axes, inner))
+        all.planes.push_back(plane);
+    if (own.curves.size() > all.curves.size())
+      all.curves = std::move(own.curves);
+    if (own.tips.size() > all.tips.size())
+      all.tips = std::move(own.tips);
+    if (own.unfollowed.size() > all.unfollowed.size())
+      all.unfollowed = std::move(own.unfollowed);
+    all.has_all_layers &= own.has_all_layers;
+    all.smallest_loop = std::min(all.smallest_loop, own.smallest_loop);
+    if (is_whole)
+      return all;
+    inner = std::move(part);
+  }
 }
 
 /// A grid with `density` times the cells demanded, and lines on the planes that run along it.
@@ -182,29 +227,22 @@ void FittedMesh::adapt(const std::vector<Vec> &excess, double order, bool may_co
   current = split_sheets(current, sheets, marked);
 }
 
-void FittedMesh::extend(const std::array<double, 6> &widths) {
+void FittedMesh::extend(const Box &wider) {
   for (unsigned d = 0; d < plan->demands.size(); ++d) {
     auto &[ends, n_cells] = plan->demands[d];
-    const double width = ends.back() - ends.front();
-    // New cells are as wide as their distance from the middle of the old box.
-    const auto add_cells = [&](double added, double room, double direction) {
-      added = added > 0.7 * room ? room : added;
-      for (double done = 0; done < added;) {
-        const double step = std::min(added - done, 0.4 * width + done);
-        done = step == added - done ? added : done + step;
-        const Interval walls = plan->domain[d];
-        const double end = done == room
-                               ? (direction > 0 ? walls.upper : walls.lower)
-                               : (direction > 0 ? ends.back() : ends.front()) + direction * step;
-        ends.insert(direction > 0 ? ends.end() : ends.begin(), end);
-        n_cells.insert(direction > 0 ? n_cells.end() : n_cells.begin(),
-                       std::min(1.0, step / (0.2 * width)));
-      }
-    };
-    add_cells(widths[2 * d] * width, ends.front() - plan->domain[d].lower, -1);
-    add_cells(widths[2 * d + 1] * width, plan->domain[d].upper - ends.back(), 1);
+    const double middle = dot(plan->axes[d], plan->origin);
+    while (ends.back() < wider[d].upper) {
+      const double reach = ends.back() - middle;
+      ends.push_back(std::min(ends.back() + reach, wider[d].upper));
+      n_cells.push_back(std::min(1.0, (ends.back() - ends.end()[-2]) / (0.4 * reach)));
+    }
+    while (ends.front() > wider[d].lower) {
+      const double reach = middle - ends.front();
+      ends.insert(ends.begin(), std::max(ends.front() - reach, wider[d].lower));
+      n_cells.insert(n_cells.begin(), std::min(1.0, (ends[1] - ends[0]) / (0.4 * reach)));
+    }
   }
-  found = find_interfaces(formulas, plan->axes, box());
+  found = interfaces_in_box();
   build();
 }
 

@@ -16,6 +16,9 @@ struct BoxPlan {
   std::vector<CellDemand> demands;
   /// Points that had better be vertices, where values are far more accurate.
   std::vector<Vec> wishes = {};
+  /// Where the density starts, and about how wide it is along each of `axes`, if that is known.
+  Vec origin = {};
+  Vec spread = {};
 };
 
 /// A mesh whose faces lie on the interfaces of some formulas, and that keeps them there as it
@@ -31,14 +34,16 @@ public:
   const Mesh &mesh() const { return current; }
   const Interfaces &interfaces() const { return found; }
   bool is_grid() const { return grid.has_value(); }
-  /// In the coordinates of the plan's axes.
+  Triad axes() const { return plan ? plan->axes : Triad(); }
+  /// In the coordinates of those axes.
   Box box() const;
 
   /// `excess` is each cell's share of the error along each reference axis, where a total of 1 is
   /// allowed. It is expected to fall as the cell's size to the power `order`.
   void adapt(const std::vector<Vec> &excess, double order, bool may_coarsen);
-  /// Moves a side at which the mesh is cut off outwards, by a multiple of the box's width.
-  void extend(const std::array<double, 6> &widths);
+  /// Moves the sides at which the mesh is cut off outwards, to those of `wider`. New cells are
+  /// about as wide as their distance from the plan's origin.
+  void extend(const Box &wider);
 
 private:
   std::vector<Formula> formulas;
@@ -47,6 +52,7 @@ private:
   std::optional<Grid> grid;
   Mesh current;
 
+  Interfaces interfaces_in_box() const;
   void build();
   Grid background(double density) const;
   Mesh fit(Polytopes polytopes, const std::vector<Plane> &planes,

@@ -78,7 +78,8 @@ std::vector<double> place_lines(const CellDemand &demand, std::vector<double> an
   const double first = demand.ends.front();
   const double last = demand.ends.back();
   const auto coincide = [&](double a, double b) {
-    return b - a <= 1e-13 * std::max(std::abs(a), std::abs(b)) + 1e-15 * (last - first);
+    return b - a <= 1e-13 * std::max(std::abs(a), std::abs(b)) ||
+           count_at(b) - count_at(a) <= 1e-14;
   };
   std::erase_if(anchors, [&](double x) { return coincide(first, x) || coincide(x, last); });
   anchors.insert(anchors.end(), {first, last});

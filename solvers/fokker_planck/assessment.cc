@@ -3,6 +3,7 @@
 #include "solvers/fokker_planck/point_loops.h"
 
 #include <numeric>
+#include <ranges>
 
 namespace rhoflow::conforming {
 namespace {
@@ -54,6 +55,43 @@ double largest_size(std::span<const double> values) {
 
 double peak_of(const Space &space, std::span<const double> values) {
   return space.team->max(largest_size(values));
+}
+
+std::size_t nearest_point(const Space &space, const Location &at) {
+  const auto shapes = shape_values(space, at.reference);
+  return at.cell * space.n_local + (std::ranges::max_element(shapes) - shapes.begin());
+}
+
+/// The largest |formula| / scale among the averages, at each point.
+std::vector<double> worth_at_points(const Generator &generator,
+                                    const std::vector<double> &density) {
+  const Level &level = generator.level;
+  const Space &space = *generator.space;
+  std::vector worth(density.size(), 1.0);
+  for (const Samples &formula : level.model.averages(space.points, 0)) {
+    const double own = AverageScale(level, space, formula, density).value;
+    const double scale = Tolerance{1}.allowed(own, own);
+    for (std::size_t point = 0; point < worth.size(); ++point)
+      worth[point] = std::max(worth[point], std::abs(formula[point]) / scale);
+  }
+  return worth;
+}
+
+/// For each cell, the sum of `shares` over the cells in which the density is no higher.
+std::vector<double> shares_downhill(const Space &space, const std::vector<double> &density,
+                                    const std::vector<double> &shares) {
+  constexpr double n_levels = 256;
+  const double peak = peak_of(space, density);
+  std::vector<std::size_t> levels;
+  std::vector<double> sums(static_cast<std::size_t>(n_levels) + 1);
+  for (std::size_t c = 0; c < space.n_cells(); ++c) {
+    const double height = largest_size({&density[c * space.n_local], space.n_local});
+    levels.push_back(static_cast<std::size_t>(std::fmin(std::log(peak / height), n_levels)));
+    sums[levels.back()] += shares[c];
+  }
+  sums = space.team->sums(std::move(sums));
+  std::partial_sum(sums.rbegin(), sums.rend(), sums.rbegin());
+  return {std::from_range, levels | std::views::transform([&](std::size_t k) { return sums[k]; })};
 }
 
 } // namespace
@@ -135,33 +173,92 @@ void Assessment::add_negative_mass(const Space &space, const std::vector<double>
   });
 }
 
-void Assessment::add_leaks(const Space &space, const std::vector<double> &values, bool is_density,
-                           const std::function<double(std::size_t, double)> &worth) {
-  std::array<double, 6> found{};
+/// What an average has in a tail has come through all cells in which the density is higher, so the
+/// adjoint is about that share over the density there.
+void Assessment::add_tails(const Generator &generator, const std::vector<double> &density,
+                           const std::vector<double> &values, const Tails &tails,
+                           const Interest &interest, std::vector<Vec> &found) {
+  const Space &space = *generator.space;
+  const std::vector<double> worth = worth_at_points(generator, density);
+  const auto ground = [&](std::size_t point) {
+    return generator.is_symmetric() ? generator.ground[space.node_of[point]] : 1;
+  };
+  const auto [mean_square] =
+      space.team->sums(sums_over_points(worth.size(), [&](std::size_t point) {
+        const double measure =
+            generator.is_symmetric() ? ground(point) * ground(point) : std::abs(density[point]);
+        return std::array{space.weights[point] * measure * worth[point] * worth[point]};
+      }));
+  Importance own(space, density, worth, mean_square);
+
+  // Wiggles mostly cancel in an integral, so a mesh that suits the mass will do up to this worth.
+  constexpr double resolved_worth = 1000;
+  const auto extra = [&](std::size_t point) {
+    return std::max(0.0, worth[point] - resolved_worth);
+  };
+  std::vector<double> shares(space.n_cells());
+  space.for_each_cell([&](std::size_t c) {
+    shares[c] =
+        cell_integral(space, c, [&](std::size_t p) { return extra(p) * std::abs(density[p]); });
+  });
+  std::vector<double> with_probes = shares;
+  double rarest = 1;
+  const double peak = peak_of(space, density);
+  for (const auto &at : interest.probes)
+    if (at && level.rarity == Rarity::relative) {
+      with_probes[at->cell] += 1;
+      rarest =
+          std::min(rarest, density_scale(level, density[nearest_point(space, *at)], peak) / peak);
+    }
+  own.leverage =
+      std::max(own.leverage, 1 / (std::sqrt(space.team->min(rarest)) * Importance::ordinary_worth));
+  importance.include(own);
+
+  const std::vector<double> passing = shares_downhill(space, density, with_probes);
+  space.for_each_cell([&](std::size_t c) {
+    if (!(passing[c] > 0))
+      return;
+    const double mean_square_value =
+        cell_integral(space, c, [&](std::size_t p) { return values[p] * values[p]; }) /
+        cell_integral(space, c, [](std::size_t) { return 1.0; });
+    // Within the cell, the average may weigh the lowest values the most.
+    const double reach =
+        cell_integral(space, c, [&](std::size_t p) { return extra(p) * ground(p); });
+    const double cost = (mean_square_value > 0 ? passing[c] / mean_square_value : 0) +
+                        (shares[c] > 0 ? reach * reach / shares[c] : 0);
+    for (unsigned d = 0; d < space.dim; ++d)
+      found[c][d] += std::fmin(cost * tails[c][d] * tails[c][d], passing[c]) / tolerance;
+  });
+}
+
+BySide Assessment::leak_of_mode(const Generator &generator, const std::vector<double> &values,
+                                double size) const {
+  const Space &space = *generator.space;
+  BySide found{};
   const double round_off = 1e-15 * peak_of(space, values);
   space.for_each_wall_face([&](std::size_t cell, unsigned face, int wall) {
-    if (!is_truncation(wall))
+    if (!is_truncation(wall) || level.box.empty())
       return;
     const double *const own = &values[cell * space.n_local];
-    const double least = *std::min_element(own, own + space.n_local);
     const auto on_face = space.face_points(cell, face);
     for (unsigned index = 0; index < on_face.size(); ++index) {
       const auto &[point, area] = on_face[index];
-      // Wiggles are not mass. In a density they show by turning it negative.
       const unsigned degree = space.basis->degree;
-      const double noise =
-          is_density ? 6 * std::max(0.0, -least)
-                     : 2 * std::sqrt((2 * degree + 1) *
-                                     tail_squared(space, own, space.line(face / 2, index), degree));
-      // But mass that rushes out piles up in a layer that no mesh resolves.
-      const double ignored = is_density && level.rushes_out[truncated_side(wall)] ? 0 : noise;
-      const double signal = std::max(std::abs(values[point]) - ignored - round_off, 0.0);
+      const double wiggle =
+          2 * std::sqrt((2 * degree + 1) *
+                        tail_squared(space, own, space.line(face / 2, index), degree));
+      const double signal = std::max(std::abs(values[point]) - wiggle - round_off, 0.0);
       // The tail beyond is taken to be as long as the slowest that has a variance.
-      const double length = 0.1 * level.box_widths[truncated_side(wall) / 2];
-      found[truncated_side(wall)] += norm(area) * length * worth(point, signal) / tolerance;
+      const double length = 0.1 * level.box[truncated_side(wall) / 2].width();
+      const double error = generator.is_symmetric() ? 5 * signal * signal : 30 * signal / size;
+      found[truncated_side(wall)] += norm(area) * length * error / tolerance;
     }
   });
-  std::ranges::transform(leak, space.team->sums(found), leak.begin(),
+  return space.team->sums(found);
+}
+
+void Assessment::keep_worst(const BySide &found) {
+  std::ranges::transform(leak, found, leak.begin(),
                          [](double a, double b) { return std::max(a, b); });
 }
 
@@ -182,32 +279,18 @@ void Assessment::add_density(const Generator &generator, const Vector &u,
   std::vector<Vec> found = smoothness_excess(generator, values, tails, interest.depth);
   for (Vec &cell_excess : found)
     cell_excess = std::min(mass, 1.0) * cell_excess;
-  const double allowed = Tolerance{tolerance}.allowed(0, peak_of(space, density) / mass);
+  const double peak = peak_of(space, density) / mass;
   for (const auto &at : interest.probes)
-    if (at)
-      add_probe(generator, values, *at, allowed, found);
-  if (interest.is_reported)
+    if (at) {
+      const double scale = density_scale(level, density[nearest_point(space, *at)], peak);
+      add_probe(generator, values, *at, Tolerance{tolerance}.allowed(0, scale), found);
+    }
+  if (interest.is_reported) {
     add_negative_mass(space, density, tails, found);
-  keep_worst(found, interest.weight);
-
-  const auto averages = level.model.averages(space.points, 0);
-  std::vector<double> scales;
-  for (const Samples &formula : averages) {
-    const auto [size, square] =
-        space.team->sums(sums_over_points(density.size(), [&](std::size_t point) {
-          const double term = space.weights[point] * std::abs(density[point] * formula[point]);
-          return std::array{term, term * std::abs(formula[point])};
-        }));
-    const double own = std::max(size / mass, std::min(1e-4 * square / size, 1.0));
-    scales.push_back(size > tolerance * square / size ? Tolerance{1}.allowed(size, own)
-                                                      : std::max(size, 1.0));
+    add_tails(generator, density, values, tails, interest, found);
   }
-  add_leaks(space, values, true, [&](std::size_t point, double value) {
-    double worth = 1;
-    for (std::size_t k = 0; k < averages.size(); ++k)
-      worth = std::max(worth, std::abs(averages[k][point]) / scales[k]);
-    return worth * value * (generator.is_symmetric() ? generator.ground[space.node_of[point]] : 1);
-  });
+  keep_worst(found, interest.weight);
+  keep_worst(Truncation(generator, u).beyond([&](std::size_t, unsigned) { return 1 / tolerance; }));
 }
 
 void Assessment::add_mode(const Generator &generator, const Vector &shape, double depth,
@@ -218,10 +301,8 @@ void Assessment::add_mode(const Generator &generator, const Vector &shape, doubl
   keep_worst(smoothness_excess(generator, values, tails_of(space, values), depth), 3);
   if (!must_fit_box)
     return;
-  const double size = total_size(space, generator.mass.cwiseProduct(shape));
-  add_leaks(space, values, false, [&](std::size_t, double value) {
-    return generator.is_symmetric() ? 5 * value * value : 30 * value / size;
-  });
+  keep_worst(
+      leak_of_mode(generator, values, total_size(space, generator.mass.cwiseProduct(shape))));
 }
 
 double Assessment::total_excess() const {
@@ -244,7 +325,7 @@ std::vector<Vec> Assessment::whole_excess() const {
 }
 
 double Assessment::total_leak() const {
-  return std::reduce(leak.begin(), leak.end());
+  return sum_of(leak);
 }
 
 } // namespace rhoflow::conforming

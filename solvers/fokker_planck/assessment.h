@@ -31,13 +31,15 @@ public:
 
   template <class Archive>
   void serialize(Archive &archive) {
-    archive(excess, leak, worst_negative_mass);
+    archive(excess, leak, importance, worst_negative_mass);
   }
 
   /// Each cell's expected error along each reference axis, in tolerances.
   std::vector<Vec> excess;
-  /// The error, in tolerances, from cutting the domain off at each side.
-  std::array<double, 6> leak{};
+  /// The error, in tolerances, that all results share from cutting the domain off at each side.
+  /// Each reading has its own truncation besides.
+  BySide leak{};
+  Importance importance;
   double worst_negative_mass = 0;
 
 private:
@@ -53,9 +55,14 @@ private:
                  double allowed, std::vector<Vec> &found) const;
   void add_negative_mass(const Space &space, const std::vector<double> &density, const Tails &tails,
                          std::vector<Vec> &found);
-  /// `worth(point, value)` is the error per unit volume if the unknown has this value on a wall.
-  void add_leaks(const Space &space, const std::vector<double> &values, bool is_density,
-                 const std::function<double(std::size_t, double)> &worth);
+  /// Resolves the tails in which averages, or probes that are measured against themselves, have
+  /// their weight.
+  void add_tails(const Generator &generator, const std::vector<double> &density,
+                 const std::vector<double> &values, const Tails &tails, const Interest &interest,
+                 std::vector<Vec> &found);
+  BySide leak_of_mode(const Generator &generator, const std::vector<double> &values,
+                      double size) const;
+  void keep_worst(const BySide &found);
   void keep_worst(const std::vector<Vec> &found, double weight);
 };
 

@@ -2,6 +2,7 @@
 
 #include "solvers/fokker_planck/cell_operator.h"
 #include "solvers/fokker_planck/condensation.h"
+#include "solvers/fokker_planck/importance.h"
 #include "solvers/fokker_planck/model.h"
 #include "solvers/fokker_planck/moving_mesh.h"
 
@@ -37,6 +38,15 @@ private:
   double total = 0;
 };
 
+/// What the tolerance of an average or a density is measured against, if it is far below its usual
+/// size.
+enum class Rarity {
+  absolute, ///< That usual size, once the result is lost in the tolerance.
+  relative  ///< The result itself, down to `rarest_share` of that size.
+};
+
+inline constexpr double rarest_share = 1e-30;
+
 class Generator;
 
 /// Overwrites the load on each node by the solution of (shift · mass + A) x = load.
@@ -67,9 +77,18 @@ public:
   /// Whether some interface of the dynamics runs through cells.
   bool has_unfitted_interfaces = false;
   bool has_unfitted_averages = false;
-  Vec box_widths;                   ///< Of the working box, along its axes.
-  std::array<bool, 6> rushes_out{}; ///< Whether the flow may blow up beyond a side of the box.
-  /// The relative error allowed to time integration and linear algebra.
+  Triad axes;
+  Box box;                       ///< In the coordinates of `axes`. Empty for a mesh file.
+  Vec origin;                    ///< The start's centre, from which tails are measured.
+  std::array<bool, 6> escapes{}; ///< Whether the flow from a side reaches infinity in time.
+  Rarity rarity = Rarity::absolute;
+  Importance importance; ///< As the last solution found it.
+  /// Whether tails matter that lie below the symmetric form's round-off, which is the same all over
+  /// the ground state. That of the conservative form falls with the density.
+  bool needs_deep_tails = false;
+  /// The share of each result that errors of time integration and linear algebra may take.
+  double planned_accuracy = 1e-10;
+  /// The relative error allowed to those, which is less if the importance has leverage.
   double accuracy = 1e-10;
   /// Set if the mesh is cut into regions, which only implicit steps couple.
   std::function<NodeSolver(const Generator &, double shift)> coupled_step;

@@ -25,13 +25,22 @@ double volume_of(const Space &space) {
   return space.team->sum(as_array(space.weights).sum());
 }
 
-/// Whether the nodes' own quadrature suits a formula, given a mesh that fits its switches.
-bool is_piecewise_polynomial(const Formula &formula) {
+bool is_affine(const Formula &formula) {
+  return std::ranges::all_of(formula.variables(),
+                             [&](unsigned d) { return formula.derivative(d).is_constant(); }) &&
+         switching_functions(formula).empty();
+}
+
+/// Whether the nodes' own quadrature suits a formula, given a mesh that fits its switches. An
+/// exponential with no peak has a tamer product with the density than either is alone.
+bool suits_nodes(const Formula &formula) {
   return std::ranges::all_of(Tape(formula).steps, [](const Tape::Step &step) {
     const Operation operation = step.formula.operation();
     const auto operands = step.formula.operands();
     if (operation == Operation::power)
       return operands[1].equals(2) || operands[1].equals(3) || operands[1].equals(4);
+    if (operation == Operation::exp || operation == Operation::cosh || operation == Operation::sinh)
+      return is_affine(operands[0]);
     if (operation == Operation::divide)
       return operands[1].is_constant();
     return operation != Operation::atan2 &&
@@ -89,7 +98,8 @@ double entropy_at_wall(const Generator &generator, std::size_t cell,
       .sum();
 }
 
-double free_energy(const Generator &generator, const std::vector<double> &density) {
+Reading free_energy(const Generator &generator, const std::vector<double> &density,
+                    const Truncation &truncation) {
   const Space &space = *generator.space;
   const Model &model = generator.level.model;
   const Samples potential = model.potential(space.points, generator.time)[0];
@@ -105,11 +115,17 @@ double free_energy(const Generator &generator, const std::vector<double> &densit
                    ? entropy_at_wall(generator, c, density)
                    : terms.segment(c * space.n_local, space.n_local).sum();
   }
-  return space.team->sum(energy + *model.problem.temperature * entropy);
+  const double temperature = *model.problem.temperature;
+  const auto chemical_potential = [&](std::size_t point, unsigned /*side*/) {
+    return density[point] > 0 ? std::abs(potential[point] + temperature * std::log(density[point]))
+                              : 0;
+  };
+  return {"free_energy", 0,     space.team->sum(energy + temperature * entropy),
+          temperature,   false, truncation.beyond(chemical_potential)};
 }
 
 void add_velocities(const Generator &generator, const Vector &u, const std::vector<double> &density,
-                    std::vector<Reading> &readings) {
+                    const Truncation *truncation, std::vector<Reading> &readings) {
   const Space &space = *generator.space;
   const Columns current = generator.current_at_points(u);
   const Coefficients &coefficients = generator.coefficients;
@@ -125,6 +141,10 @@ void add_velocities(const Generator &generator, const Vector &u, const std::vect
     }));
     readings.push_back(
         {"velocity_" + generator.level.model.problem.variables[d], 0, sums[0], sums[1] / sums[2]});
+    if (truncation)
+      readings.back().truncation = truncation->beyond([&](std::size_t point, unsigned /*side*/) {
+        return std::abs(coefficients.velocity[d][point]);
+      });
   }
 }
 
@@ -165,6 +185,53 @@ void add_exits(const Generator &generator, const Vector &u, double time,
 
 } // namespace
 
+std::string Reading::name() const {
+  return std::format("{} at t = {:g}", quantity, time);
+}
+
+BySide Reading::leak(const Tolerance &tolerance) const {
+  BySide shares;
+  std::ranges::transform(truncation, shares.begin(),
+                         [&](double part) { return part == 0 ? 0 : part / allowed(tolerance); });
+  return shares;
+}
+
+void Reading::add(const Reading &term, double weight) {
+  value += weight * term.value;
+  scale += weight * term.scale;
+  for (unsigned side = 0; side < truncation.size(); ++side)
+    truncation[side] += weight * term.truncation[side];
+}
+
+AverageScale::AverageScale(const Level &level, const Space &space, const Samples &formula,
+                           const std::vector<double> &density) {
+  std::array<double, 3> moments{}; // Of the formula's size.
+  double largest = 0;
+  for (std::size_t point = 0; point < density.size(); ++point) {
+    const double size = std::abs(formula[point]);
+    const double mass = space.weights[point] * std::abs(density[point]);
+    moments[0] += mass;
+    moments[1] += mass * size;
+    moments[2] += mass * size * size;
+    largest = std::max(largest, size);
+  }
+  moments = space.team->sums(moments);
+  largest = space.team->max(largest);
+  // A rare event is measured against its own probability, unless that is lost in the tolerance.
+  const double own = moments[1] / moments[0];
+  const double typical = moments[1] > 0 ? moments[2] / moments[1] : largest;
+  const bool is_rare = !(moments[1] > level.model.problem.tolerance.value * typical);
+  const double floor = level.rarity == Rarity::relative
+                           ? rarest_share * std::min(largest, 1.0)
+                           : std::min(is_rare ? std::max(typical, largest) : 1e-4 * typical, 1.0);
+  value = std::fmax(own, floor);
+  is_lost = is_rare && (own < floor || largest == 0);
+}
+
+double density_scale(const Level &level, double density, double peak) {
+  return level.rarity == Rarity::relative ? std::max(std::abs(density), rarest_share * peak) : peak;
+}
+
 const std::vector<std::optional<Location>> &Gauges::probes(const Space &space) {
   const auto &points = level.model.problem.observables.probes;
   if (probe_locations.size() != points.size() || level.motion) {
@@ -183,9 +250,12 @@ void Gauges::prepare(const Space &space, double peak) {
   const bool is_fitted = !level.motion && !level.has_unfitted_averages;
   average_values = model.averages(space.points, 0);
   average_weights.assign(average_values.size(), {});
+  for (std::size_t k = average_sizes_beyond.size(); k < average_values.size(); ++k)
+    average_sizes_beyond.push_back(
+        sizes_beyond(model.problem.observables.averages[k].formula, level));
   for (std::size_t k = 0; k < average_values.size(); ++k) {
     const Formula &formula = model.problem.observables.averages[k].formula;
-    if (is_piecewise_polynomial(formula) && (is_fitted || switching_functions(formula).empty()))
+    if (suits_nodes(formula) && (is_fitted || switching_functions(formula).empty()))
       continue;
     std::vector<double> sizes(space.n_points());
     for (std::size_t point = 0; point < sizes.size(); ++point)
@@ -200,29 +270,24 @@ void Gauges::prepare(const Space &space, double peak) {
   is_prepared = !level.motion;
 }
 
-Reading Gauges::average(std::size_t k, const Space &space,
-                        const std::vector<double> &density) const {
+Reading Gauges::average(std::size_t k, const Space &space, const std::vector<double> &density,
+                        const Truncation &truncation) const {
+  const Samples &formula = average_values[k];
   double sum = 0;
-  std::array<double, 3> moments{}; // Of the formula's size.
-  double largest = 0;
-  for (std::size_t point = 0; point < density.size(); ++point) {
-    const double value = average_values[k][point];
-    const double mass = space.weights[point] * density[point];
-    sum += average_weights[k].empty() ? value * mass : average_weights[k][point] * density[point];
-    moments[0] += std::abs(mass);
-    moments[1] += std::abs(mass * value);
-    moments[2] += std::abs(mass) * value * value;
-    largest = std::max(largest, std::abs(value));
-  }
-  sum = space.team->sum(sum);
-  moments = space.team->sums(moments);
-  largest = space.team->max(largest);
-  // A rare event is measured against its own probability, unless that is lost in the tolerance.
-  const double own = moments[1] / moments[0];
-  const double typical = moments[1] > 0 ? moments[2] / moments[1] : largest;
-  const bool is_lost = !(moments[1] > level.model.problem.tolerance.value * typical);
-  return {level.model.problem.observables.averages[k].name, 0, sum,
-          std::fmax(own, std::min(is_lost ? std::max(typical, largest) : 1e-4 * typical, 1.0))};
+  for (std::size_t point = 0; point < density.size(); ++point)
+    sum += density[point] * (average_weights[k].empty() ? formula[point] * space.weights[point]
+                                                        : average_weights[k][point]);
+  const AverageScale scale(level, space, formula, density);
+  const auto size = [&](std::size_t point, unsigned side) {
+    return std::max(std::abs(formula[point]), average_sizes_beyond[k][side]);
+  };
+  return {level.model.problem.observables.averages[k].name,
+          0,
+          space.team->sum(sum),
+          scale.value,
+          false,
+          truncation.beyond(size),
+          scale.is_lost};
 }
 
 std::vector<Reading> Gauges::read(const Generator &generator, const Vector &u, double time) {
@@ -234,22 +299,34 @@ std::vector<Reading> Gauges::read(const Generator &generator, const Vector &u, d
   if (!is_prepared)
     prepare(space, peak > 0 ? peak / std::max(mass, 1e-9) : 1 / volume_of(space));
 
+  const Truncation truncation(generator, u);
+  const bool has_survivors = mass > 1e-9;
   std::vector<Reading> readings{{"mass", time, mass}};
   for (std::size_t k = 0; k < average_values.size(); ++k)
-    readings.push_back(average(k, space, density));
+    readings.push_back(average(k, space, density, truncation));
   if (time > 0 || std::holds_alternative<Formula>(model.problem.start)) {
-    const double scale = mass > 1e-9 ? peak / mass : 1 / volume_of(space);
-    for (std::size_t k = 0; const double value : densities_at(probes(space), generator, u))
-      readings.push_back({std::format("density_{}", ++k), time, value, scale});
-    if (model.has_free_energy)
+    const double usual = has_survivors ? peak / mass : 1 / volume_of(space);
+    const auto &locations = probes(space);
+    for (std::size_t k = 0; const double value : densities_at(locations, generator, u)) {
+      // On an absorbing wall, zero is exact.
+      const bool is_exact = value == 0 && space.team->any(locations[k].has_value());
       readings.push_back(
-          {"free_energy", time, free_energy(generator, density), *model.problem.temperature});
+          {std::format("density_{}", ++k), time, value, density_scale(level, value, usual)});
+      readings.back().is_lost =
+          !is_exact && std::abs(value) < model.problem.tolerance.value * usual;
+    }
+    if (model.has_free_energy)
+      readings.push_back(free_energy(generator, density, truncation));
   }
+  // At rest, no current runs out to infinity, whatever its two terms do.
   if (time > 0 && peak > 0)
-    add_velocities(generator, u, density, readings);
+    add_velocities(generator, u, density, time < infinity ? &truncation : nullptr, readings);
   add_exits(generator, u, time, readings);
-  for (Reading &reading : readings)
+  const bool is_point = time == 0 && std::holds_alternative<Point>(model.problem.start);
+  for (Reading &reading : readings) {
     reading.time = time;
+    reading.is_lost &= has_survivors && !is_point;
+  }
   return readings;
 }
 

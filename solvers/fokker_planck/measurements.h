@@ -1,6 +1,6 @@
 #pragma once
 
-#include "solvers/fokker_planck/generator.h"
+#include "solvers/fokker_planck/truncation.h"
 
 namespace rhoflow::conforming {
 
@@ -11,6 +11,14 @@ struct Reading {
   double value;
   double scale = 1; ///< The quantity's own size, as the tolerance understands it.
   bool is_relative = false;
+  BySide truncation{};  ///< What the quantity may have beyond each side of the box.
+  bool is_lost = false; ///< So far below its usual size that zero would meet the tolerance.
+
+  std::string name() const;
+  /// The truncation, in tolerances.
+  BySide leak(const Tolerance &tolerance) const;
+  /// Adds a term of a mean over time.
+  void add(const Reading &term, double weight);
 
   double allowed(const Tolerance &tolerance) const {
     return is_relative ? tolerance.value * std::abs(value) : tolerance.allowed(value, scale);
@@ -18,9 +26,21 @@ struct Reading {
 
   template <class Archive>
   void serialize(Archive &archive) {
-    archive(quantity, time, value, scale, is_relative);
+    archive(quantity, time, value, scale, is_relative, truncation, is_lost);
   }
 };
+
+/// The scale of an average's tolerance.
+struct AverageScale {
+  AverageScale(const Level &level, const Space &space, const Samples &formula,
+               const std::vector<double> &density);
+
+  double value;
+  bool is_lost;
+};
+
+/// That of a density, in a state whose peak per unit of mass is `peak`.
+double density_scale(const Level &level, double density, double peak);
 
 /// Computes the reported quantities from states of one level.
 class Gauges {
@@ -37,10 +57,12 @@ private:
   std::vector<std::optional<Location>> probe_locations;
   std::vector<std::vector<double>> average_weights;
   std::vector<Samples> average_values;
+  std::vector<BySide> average_sizes_beyond;
   bool is_prepared = false;
 
   void prepare(const Space &space, double peak);
-  Reading average(std::size_t k, const Space &space, const std::vector<double> &density) const;
+  Reading average(std::size_t k, const Space &space, const std::vector<double> &density,
+                  const Truncation &truncation) const;
 };
 
 /// The mass at points of negative density.

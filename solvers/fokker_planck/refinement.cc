@@ -1,6 +1,8 @@
 #include "solvers/fokker_planck/refinement.h"
 
 #include "meshes/curved_cells.h"
+#include "solvers/fokker_planck/box_growth.h"
+#include "solvers/fokker_planck/comparison.h"
 #include "solvers/numerics/resource_limits.h"
 #include "solvers/numerics/team.h"
 #include "solvers/problem/input_error.h"
@@ -19,116 +21,56 @@ constexpr double most_points = 1.5 * max_points;
 constexpr double bytes_per_point = 350;
 /// In seconds, for finding the errors of results that the time limit has left without any.
 constexpr double max_overtime = 10;
-constexpr double allowed_leak = 0.25;
+/// Time steps and linear algebra reach this reliably, a tenth of it included.
+constexpr double finest_accuracy = 1e-12;
+/// A box that has lost this much of the mass says nothing about the rest.
+constexpr double ruinous_loss = 0.1;
+/// A first guess at the box is seldom too small by this factor, if any box will do.
+constexpr double telling_growth = 20;
+/// About a second. Cheaper solves are not worth a forecast.
+constexpr double notable_work = 1e9;
 constexpr const char *escape =
     "mass escapes from every box within the solver's limits, as in a blow-up";
+constexpr const char *over_limits =
+    "a finer mesh or a wider box would pass the solver's limits on work and memory";
 
 unsigned degree_step_in(unsigned dim) {
   return dim == 3 ? 1 : 2;
 }
 
-/// The differences between two solutions, as errors of one of them.
-struct Comparison {
-  Results results;
-  double worst = 0; ///< The largest error, in units of the error aimed at.
-  std::string worst_name;
-};
-
-Comparison compare(const Solution &reported, const Solution &other, double safety) {
-  const Level &level = *reported.level;
-  const Tolerance aim{std::max(level.model.problem.tolerance.value, least_tolerance)};
-  const auto difference = [&](std::size_t k) {
-    const double gap = std::abs(reported.readings[k].value - other.readings[k].value);
-    return gap == 0 ? 0 : safety * gap / reported.readings[k].allowed(aim);
-  };
-  // Two degrees may agree on one quantity by chance, but hardly on all.
-  std::map<double, double> worst_at;
-  for (std::size_t k = 0; k < reported.readings.size(); ++k)
-    worst_at[reported.readings[k].time] =
-        std::max(worst_at[reported.readings[k].time], difference(k));
-  const double shared = reported.assessment.total_leak() + level.accuracy / aim.value;
-  const double by_chance = level.has_unfitted_interfaces ? 0.5 : 0.1;
-
-  Comparison comparison;
-  for (std::size_t k = 0; k < reported.readings.size(); ++k) {
-    const Reading &reading = reported.readings[k];
-    const bool is_conserved = reading.quantity == "mass" && level.model.is_closed();
-    // A late time is a long multiple of a rounded period.
-    const double phase = reading.time < infinity
-                             ? 1e-15 * reading.time / level.model.problem.period.value_or(infinity)
-                             : 0;
-    const double share =
-        is_conserved ? (std::abs(reading.value - 1) + 1e-15) / aim.value + (shared > 1 ? shared : 0)
-                     : std::max(difference(k), by_chance * worst_at[reading.time]) + shared +
-                           phase / aim.value;
-    comparison.results.estimates.push_back({reading.quantity, reading.time, reading.value,
-                                            share * reading.allowed(aim),
-                                            reading.allowed(level.model.problem.tolerance)});
-    if (!(share <= comparison.worst)) {
-      comparison.worst = std::isnan(share) ? infinity : share;
-      comparison.worst_name = std::format("{} at t = {:g}", reading.quantity, reading.time);
-    }
-  }
-  if (const double negative = reported.assessment.worst_negative_mass / aim.value; negative > 1) {
-    comparison.results.shortfall = std::format("the negative mass is {:.1e}", negative * aim.value);
-    if (negative > comparison.worst)
-      std::tie(comparison.worst, comparison.worst_name) = std::pair(negative, "negative mass");
-  }
-  return comparison;
-}
-
-/// Whether the flow through the middle of a side of the box is fast, outward, and grows faster
-/// than the distance, so that it may reach infinity.
-bool rushes_out(const Model &model, const Box &box, unsigned side) {
-  const unsigned d = side / 2;
-  const double sign = side % 2 == 0 ? -1 : 1;
-  if (std::isfinite(sign > 0 ? model.domain[d].upper : model.domain[d].lower))
-    return false;
-  Columns points;
-  for (const Interval &range : box)
-    points.emplace_back(3, range.lower + 0.499 * range.width());
-  for (unsigned k = 1; k < 3; ++k)
-    points[d][k] += 0.249 * k * sign * box[d].width();
-  const Samples along = model.velocity(points, 0)[d];
-  const std::array speed{sign * along[0], sign * along[1], sign * along[2]};
-  return speed[2] * model.last_finite_time() > 10 * box[d].width() && speed[2] > speed[1] &&
-         speed[2] - speed[1] > 1.05 * (speed[1] - speed[0]);
-}
-
 class Refinement {
 public:
   Refinement(const Model &model, const Task &task, FittedMesh any_mesh, Budget &budget,
-             Observer &observer)
-      : model(model), task(task), fixed(model.problem.discretization), mesh(std::move(any_mesh)),
-        budget(budget), observer(observer), degree(first_degree(model, mesh.is_grid())),
-        degree_step(degree_step_in(model.dim)),
+             Observer &observer, Rarity rarity)
+      : model(model), task(task), fixed(model.problem.discretization), first_mesh(any_mesh),
+        mesh(std::move(any_mesh)), budget(budget), observer(observer), rarity(rarity),
+        origin(task.start.centre()), growth(std::in_place, model, origin, mesh),
+        degree(first_degree(model, mesh.is_grid())), degree_step(degree_step_in(model.dim)),
         highest_degree(fixed.cells.empty() ? std::min(degree + 4, max_degree) : max_degree),
-        tolerance(std::max(model.problem.tolerance.value, least_tolerance)),
-        accuracy(0.03 * tolerance) {}
+        tolerance(aim_of(model).value), accuracy(0.03 * tolerance) {}
 
   Refined run() {
     SolutionPointer coarse = adapted_solution();
     while (!coarse->stall) {
-      if (is_at_limit && coarse->assessment.total_leak() * tolerance > 0.1 && !best.has_estimates)
-        return give_up(coarse, escape);
+      if (is_ruined(*coarse) && (!best.has_estimates || obstacle == escape)) {
+        best = {};
+        return give_up(coarse, obstacle.value_or(escape));
+      }
+      if (obstacle && n_points(mesh.mesh(), degree + degree_step) > most_points)
+        return give_up(coarse, *obstacle);
       const SolutionPointer fine = solve(degree + degree_step, 0.1 * accuracy);
       if (fine->stall)
         return give_up(fine, *fine->stall);
       const double worst = record(coarse, fine);
       if (worst <= 1)
         return best;
-      // Where mass has rushed out once, a density that is far from converged may only hide it.
-      if (n_overflows > 0 && n_fruitless > 0 && best_worst > 10) {
-        best = {};
-        return give_up(overflowing, escape);
-      }
       if (const auto reason = reason_to_stop())
         return give_up(fine, *reason);
-      coarse = next_coarse_solution(*coarse, fine, worst);
+      coarse = next_coarse_solution(coarse, fine, worst);
       if (!coarse)
-        return give_up(fine, *reason_to_stop());
+        return give_up(fine, *obstacle);
     }
-    return give_up(coarse, *coarse->stall);
+    return give_up(coarse, obstacle.value_or(*coarse->stall));
   }
 
   Refined run_within_limits() {
@@ -158,6 +100,7 @@ public:
       return;
     const WholeSolve last = *last_whole;
     mesh = last.mesh;
+    rough.reset();
     degree = last.degree - degree_step;
 
     if (const SolutionPointer lower = solve(degree, accuracy); !lower->stall)
@@ -168,25 +111,37 @@ private:
   const Model &model;
   const Task &task;
   const Discretization &fixed;
+  const FittedMesh first_mesh;
   FittedMesh mesh;
   Budget &budget;
   Observer &observer;
+  Rarity rarity;
+  Vec origin;
+  std::optional<BoxGrowth> growth;
   unsigned degree;
   unsigned degree_step;
   unsigned highest_degree;
   double tolerance;
   double accuracy;
+  Importance importance;
+  bool needs_deep_tails = rarity == Rarity::relative;
+  Omissions omitted;
   /// The measured ratio of errors to the assessment's excess.
   double calibration = 1;
   double last_work = 0;
   double last_n_points = 1;
   unsigned n_adaptations = 0;
-  unsigned n_extensions = 0;
-  unsigned n_escapes = 0; ///< Extensions in a row after which the limit still fills the box.
-  unsigned n_overflows = 0;
+  std::optional<std::string> obstacle; ///< What keeps the mesh from changing as it should.
+  bool is_unbounded = false; ///< Whether the truncation error has not fallen as the box grew.
+  SolutionPointer rough;     ///< On this mesh, a step below the coarse degree.
+
+  /// One comparison of two degrees.
+  struct Round {
+    double worst;
+    double work;
+  };
+  std::vector<Round> rounds;
   unsigned n_fruitless = 0;
-  bool is_at_limit = false;
-  SolutionPointer overflowing; ///< The last one whose mass rushed out of its box.
   struct WholeSolve {
     SolutionPointer solution;
     FittedMesh mesh;
@@ -228,7 +183,13 @@ private:
     const double work_before = budget.spent();
     auto level =
         std::make_unique<Level>(model, mesh.mesh(), any_degree, budget, team_for(mesh.mesh()));
-    level->accuracy = std::max(any_accuracy, 1e-14);
+    level->planned_accuracy = std::max(any_accuracy, 1e-14);
+    level->accuracy =
+        std::max(level->planned_accuracy / importance.leverage,
+                 std::min(level->planned_accuracy, finest_accuracy * any_accuracy / accuracy));
+    level->importance = importance;
+    level->rarity = rarity;
+    level->needs_deep_tails = needs_deep_tails;
     describe_fit(*level);
     SolutionPointer solution;
     const Team &team = *level->space->team;
@@ -239,26 +200,23 @@ private:
       last_whole.reset();
     else if (!solution->stall)
       last_whole = WholeSolve{solution, mesh, any_degree};
-    for (unsigned side = 0; side < 6; ++side)
-      if (solution->level->rushes_out[side] && solution->assessment.leak[side] * tolerance > 0.1) {
-        overflowing = solution;
-        ++n_overflows;
-      }
+    if (!solution->stall)
+      importance = solution->assessment.importance;
     last_work = budget.spent() - work_before;
     last_n_points = n_points(mesh.mesh(), any_degree);
-    observer.detail(std::format(
-        "  {} cells, degree {}, {} unknowns: excess {:.2g}, leak {:.2g}, work {:.2g}",
-        mesh.mesh().cells.size(), any_degree, solution->level->space->n_whole_nodes,
-        solution->assessment.total_excess(), solution->assessment.total_leak(), last_work));
+    observer.detail(
+        std::format("  {} cells, degree {}, {} unknowns: excess {:.2g}, leak {:.2g}, work {:.2g}",
+                    mesh.mesh().cells.size(), any_degree, solution->level->space->n_whole_nodes,
+                    solution->assessment.total_excess(), sum_of(leak_of(*solution)), last_work));
     return solution;
   }
 
   void describe_fit(Level &level) const {
     const Box box = model.problem.mesh ? model.domain : mesh.box();
-    for (unsigned d = 0; d < model.dim; ++d)
-      level.box_widths[d] = box[d].width();
-    for (unsigned side = 0; side < 2 * model.dim && !model.problem.mesh; ++side)
-      level.rushes_out[side] = rushes_out(model, box, side);
+    level.axes = mesh.axes();
+    level.box = model.problem.mesh ? Box() : box;
+    level.origin = origin;
+    level.escapes = growth->escapes(mesh, 1);
     if (model.depends_on_time)
       level.motion = MeshMotion::of(model, box[0]);
     const auto are_missed = [&](const Interfaces &interfaces) {
@@ -271,6 +229,20 @@ private:
         (has_surfaces && are_missed(find_interfaces(model.dynamics(), {}, box)));
   }
 
+  /// The worst truncation error at each side, in tolerances.
+  BySide leak_of(const Solution &solution) const {
+    BySide leak = solution.assessment.leak;
+    for (const Reading &reading : solution.readings)
+      if (!omitted.contains({reading.quantity, reading.time}))
+        std::ranges::transform(leak, reading.leak({tolerance}), leak.begin(),
+                               [](double a, double b) { return std::max(a, b); });
+    return leak;
+  }
+
+  bool is_ruined(const Solution &solution) const {
+    return obstacle && solution.assessment.total_leak() * tolerance > ruinous_loss;
+  }
+
   /// Solves until the box and the mesh look adequate, or adapting stops helping.
   SolutionPointer adapted_solution() {
     double least_excess = infinity;
@@ -279,32 +251,63 @@ private:
       const double excess = calibration * solution->assessment.total_excess();
       if (budget.left() < 0)
         return solution;
-      if (solution->assessment.total_leak() > allowed_leak && excess > 5 && mesh.is_grid())
-        adapt(*solution);
+      if (!needs_deep_tails && solution->form == Form::symmetric && model.last_finite_time() > 0 &&
+          importance.leverage * finest_accuracy > std::max(accuracy, 100 * finest_accuracy)) {
+        needs_deep_tails = true;
+        importance = {};
+        continue;
+      }
+      // A box may grow too large for double precision before it shows that none will do.
+      if (solution->stall && model.wants_limit() && growth->fruitless_growth() > telling_growth) {
+        obstacle = std::format("the {}: the density keeps spreading as the domain is extended",
+                               model.is_closed() ? "stationary state may not exist"
+                                                 : "mean exit time may be infinite");
+        return solution;
+      }
+      if (growth->blows_up(mesh, solution->assessment.leak, ruinous_loss / tolerance)) {
+        obstacle = escape;
+        return solution;
+      }
+      const bool leaks = sum_of(leak_of(*solution)) > allowed_leak;
+      const bool has_adapted = leaks && excess > 5 && mesh.is_grid() && adapt(*solution);
       if (extend_box(*solution)) {
         least_excess = infinity;
         continue;
       }
-      if (n_overflows > 3)
+      if (leaks && !has_adapted && mesh.is_grid())
         return solution;
       n_useless = excess < 0.7 * least_excess && !solution->stall ? 0 : n_useless + 1;
       least_excess = std::min(least_excess, excess);
       // A layer far thinner than its cell looks no better for several rounds. A stall on a coarse
       // mesh is most often the mesh's fault.
-      const int patience = excess * tolerance > 1e-5 ? 14 : 3;
+      const int patience = excess * tolerance > 1e-5 && !leaks ? 14 : 3;
+      if (has_adapted && n_useless > patience)
+        return solve(degree, accuracy);
+      if (has_adapted || (excess < 15 && was_too_careless(*solution) && n_useless == 0))
+        continue;
       if ((excess < 15 && !solution->stall) || n_useless > patience || !adapt(*solution))
         return solution;
     }
+  }
+
+  /// Whether a solution has found far tails to matter much more than it was told.
+  bool was_too_careless(const Solution &solution) const {
+    const Importance &told = solution.level->importance;
+    return importance.leverage > 10 * told.leverage ||
+           (importance.needs_weights() && importance.greatest_worth > 100 * told.greatest_worth);
   }
 
   bool change_mesh(const std::function<void(FittedMesh &)> &change) {
     const PhaseTimer timer(observer, "meshing");
     FittedMesh changed = mesh;
     change(changed);
-    is_at_limit = !can_afford(changed.mesh(), degree);
-    if (!is_at_limit)
-      mesh = std::move(changed);
-    return !is_at_limit;
+    if (!can_afford(changed.mesh(), degree)) {
+      obstacle = obstacle.value_or(over_limits);
+      return false;
+    }
+    mesh = std::move(changed);
+    rough.reset();
+    return true;
   }
 
   bool adapt(const Solution &solution) {
@@ -323,11 +326,49 @@ private:
   }
 
   bool extend_box(const Solution &solution) {
-    const Assessment &assessment = solution.assessment;
-    if (!(assessment.total_leak() > allowed_leak))
+    const BySide leak = leak_of(solution);
+    if (!(sum_of(leak) > allowed_leak))
       return false;
-    n_escapes = solution.limit_leak * tolerance > 1e-2 ? n_escapes + 1 : 0;
-    if (n_escapes > 9)
+    if (growth->blows_up(mesh, leak, allowed_leak / 2)) {
+      obstacle = escape;
+      return false;
+    }
+    growth->record(mesh, leak);
+    // Round-off in a far tail grows with the box too, but it is rough.
+    const Reading *const cause = worst_truncated(solution);
+    const bool is_smooth = solution.assessment.total_excess() * tolerance < 0.01;
+    if (growth->diverges() && (is_smooth || !cause))
+      return give_up_on_infinite(solution);
+    const std::optional<Box> wider = growth->next_box();
+    if (wider && change_mesh([&](FittedMesh &changed) { changed.extend(*wider); }))
+      return true;
+    const std::string name = cause ? cause->name() : "the mass";
+    const char *const limit =
+        wider ? "the solver's limits on work and memory" : "the range of double precision";
+    is_unbounded = growth->fruitless_growth() > 1 || sum_of(leak) * tolerance > 1;
+    obstacle =
+        is_unbounded
+            ? std::format("{} may be infinite: its tail does not fall off in any box within {}",
+                          name, limit)
+            : std::format("the tail of {} falls off too slowly for any box within {}", name, limit);
+    return false;
+  }
+
+  /// The reading that leaks the most, unless the mass itself hardly leaks less.
+  const Reading *worst_truncated(const Solution &solution) const {
+    const Reading *worst = nullptr;
+    double greatest = Importance::ordinary_worth * solution.assessment.total_leak();
+    for (const Reading &reading : solution.readings)
+      if (const double leak = sum_of(reading.leak({tolerance}));
+          leak > greatest && !omitted.contains({reading.quantity, reading.time}))
+        std::tie(worst, greatest) = std::pair(&reading, leak);
+    return worst;
+  }
+
+  /// Refuses what the user asked for. A result that comes unasked is left out, and all starts anew.
+  bool give_up_on_infinite(const Solution &solution) {
+    const Reading *const cause = worst_truncated(solution);
+    if (!cause && solution.limit_leak > allowed_leak)
       throw InputError(
           keys::output_times,
           model.is_closed()
@@ -335,40 +376,58 @@ private:
                 "spreading however far the domain is extended; remove inf, or add walls"
               : "the mean exit time is infinite, because mass wanders off instead of "
                 "being absorbed; remove inf, or add a wall");
-    // A wider box does not hold what runs off to infinity.
-    if (++n_extensions > 32 || n_overflows > 3) {
-      is_at_limit = true;
+    if (!cause) {
+      obstacle = escape;
       return false;
     }
-    // A tail that has nearly died out needs little more room.
-    std::array<double, 6> widths{};
-    for (unsigned side = 0; side < 6; ++side)
-      if (const double leak = assessment.leak[side]; leak > 0.1 * allowed_leak) {
-        const double fallen = std::max(1.0, -std::log(leak * tolerance));
-        const double needed = std::log(leak / (0.02 * allowed_leak));
-        widths[side] = std::clamp(0.5 * needed / fallen, 0.08, n_extensions > 3 ? 3.0 : 0.7);
+    if (std::ranges::contains(model.problem.observables.averages, cause->quantity, &Average::name))
+      throw InputError(keys::averages,
+                       std::format("{} is infinite: the tail of the density is too heavy, so the "
+                                   "integral keeps growing however far the domain is extended; "
+                                   "remove it, or add walls",
+                                   cause->name()));
+    for (const Reading &reading : solution.readings)
+      if (reading.quantity == cause->quantity && sum_of(reading.leak({tolerance})) > allowed_leak) {
+        observer.note(std::format("{} is left out: its integral is infinite.", reading.name()));
+        omitted.emplace(reading.quantity, reading.time);
       }
-    return change_mesh([&](FittedMesh &changed) { changed.extend(widths); });
+    mesh = first_mesh;
+    growth.emplace(model, origin, mesh);
+    importance = {};
+    rough.reset();
+    return true;
   }
 
   double record(const SolutionPointer &coarse, const SolutionPointer &fine) {
-    // Slow convergence makes the difference a smaller part of the error.
-    const double gain = std::sqrt(
-        std::min(0.64, fine->assessment.total_excess() / coarse->assessment.total_excess()));
-    const double safety =
-        std::max(gain / (1 - gain),
-                 fine->level->has_unfitted_interfaces ? 3 : (model.potential_has_roots ? 2.5 : 1));
-    const SolutionPointer &reported = fixed.degree ? coarse : fine;
-    Comparison comparison =
-        fixed.degree ? compare(*coarse, *fine, 1.5 * safety) : compare(*fine, *coarse, safety);
+    const double work = last_work;
+    Comparison comparison = compare({rough.get(), *coarse, *fine}, omitted);
+    // The rate is worth a third solve only if it decides whether the tolerance is met.
+    const bool is_open =
+        comparison.worst > 1 && (comparison.worst_difference < 1 || reason_to_stop());
+    if (!rough && is_open && DegreeSequence{nullptr, *coarse, *fine}.may_converge_slowly()) {
+      const auto kept = std::tuple(last_work, last_n_points, importance);
+      if (const SolutionPointer lower = solve(degree - degree_step, accuracy); !lower->stall)
+        comparison = compare({lower.get(), *coarse, *fine}, omitted);
+      std::tie(last_work, last_n_points, importance) = kept;
+    }
     observer.detail(std::format("  worst error: {:.2g} tolerances, in {}", comparison.worst,
                                 comparison.worst_name));
-    n_fruitless = comparison.worst < 0.7 * best_worst ? 0 : n_fruitless + 1;
-    if (comparison.worst < best_worst || !best.has_estimates) {
-      best_worst = comparison.worst;
-      best = {reported, std::move(comparison.results), summary(*reported), true};
+    const double worst = comparison.worst;
+    const double difference = comparison.worst_difference;
+    // While the rate is unknown, the error is a guess on the safe side, and no guide to the mesh.
+    const double likely =
+        rough || is_open || worst <= 1 ? worst : std::min(worst, std::max(2 * difference, 1.1));
+    n_fruitless =
+        std::ranges::all_of(rounds, [&](const Round &round) { return likely < 0.7 * round.worst; })
+            ? 0
+            : n_fruitless + 1;
+    rounds.push_back({likely, work});
+    if (worst < best_worst || !best.has_estimates) {
+      const SolutionPointer &reported = fixed.degree ? coarse : fine;
+      best_worst = worst;
+      best = {reported, std::move(comparison.results), summary(*reported), true, work};
     }
-    return comparison.worst;
+    return likely;
   }
 
   std::string summary(const Solution &solution) const {
@@ -383,39 +442,73 @@ private:
   std::optional<std::string> reason_to_stop() const {
     if (!fixed.cells.empty() && (fixed.degree || degree + degree_step > highest_degree))
       return "the mesh is fixed by Discretization/Cells";
-    if (is_at_limit)
-      return "a finer mesh or a wider box would pass the solver's limits on work and memory";
-    if (n_fruitless >= 5)
+    if (obstacle)
+      return obstacle;
+    // Digits that were not promised are not worth much patience.
+    if (n_fruitless >= (rarity == Rarity::relative ? 2 : 5))
       return "refining no longer lowers the error";
+    if (const double needed = forecast_work(); needed > budget.left())
+      return "at the rate at which the error falls, as near a singular corner, the tolerance is "
+             "beyond the solver's limit on work";
     return std::nullopt;
+  }
+
+  /// The work of the solve that would meet the tolerance, if the error goes on falling as the power
+  /// of the work that it did in the last rounds.
+  double forecast_work() const {
+    constexpr std::size_t window = 3;
+    if (rounds.size() < window || rounds.back().work < notable_work)
+      return 0;
+    const Round &then = rounds[rounds.size() - window];
+    const Round &now = rounds.back();
+    const double power = std::log(then.worst / now.worst) / std::log(now.work / then.work);
+    return now.work <= then.work
+               ? 0
+               : (power > 0 ? now.work * std::pow(now.worst, 1 / power) : infinity);
   }
 
   /// Raises the degree if that is likely to be enough, and else refines the mesh. None if
   /// neither can be afforded.
-  SolutionPointer next_coarse_solution(const Solution &coarse, const SolutionPointer &fine,
+  SolutionPointer next_coarse_solution(const SolutionPointer &coarse, const SolutionPointer &fine,
                                        double worst) {
     accuracy *= 0.3;
     if (extend_box(*fine))
       return adapted_solution();
-    calibration = worst / coarse.assessment.total_excess();
-    const double expected = calibration * fine->assessment.total_excess();
+    if (obstacle)
+      return nullptr;
+    calibration = worst / coarse->assessment.total_excess();
+    const DegreeSequence solutions{nullptr, *coarse, *fine};
+    const double expected = std::max(calibration * fine->assessment.total_excess(),
+                                     solutions.singular_share() > 0.5 && model.problem.mesh
+                                         ? worst * solutions.gain_at(corner_order)
+                                         : 0);
     const bool may_raise = !fixed.degree && degree + degree_step <= highest_degree;
     if (may_raise && (expected < 0.8 || !fixed.cells.empty()) &&
         can_afford(mesh.mesh(), degree + degree_step)) {
       degree += degree_step;
       calibration = std::min(calibration, 1e5);
+      rough = coarse;
       return fine;
     }
     calibration = std::min(3 * calibration * std::pow(4, n_fruitless), 1e5);
     n_adaptations = std::max(n_adaptations, 3U);
-    if (!adapt(coarse))
-      is_at_limit = true;
-    return is_at_limit ? nullptr : adapted_solution();
+    if (adapt(*coarse))
+      return adapted_solution();
+    obstacle = obstacle.value_or(over_limits);
+    return nullptr;
   }
 
   Refined give_up(const SolutionPointer &latest, const std::string &reason) {
     if (!best.has_estimates)
       best.solution = latest;
+    // No bar holds a tail that does not fall off.
+    for (Estimate &estimate :
+         is_unbounded ? std::span(best.results.estimates) : std::span<Estimate>())
+      if (std::ranges::any_of(best.solution->readings, [&](const Reading &reading) {
+            return reading.time == estimate.time && reading.quantity == estimate.quantity &&
+                   sum_of(reading.leak({tolerance})) > 1;
+          }))
+        estimate.error = infinity;
     best.results.shortfall =
         best.results.shortfall ? *best.results.shortfall + ", and " + reason : reason;
     return best;
@@ -447,8 +540,8 @@ void require_affordable_cells(const Model &model) {
 }
 
 Refined refine_to_tolerance(const Model &model, const Task &task, FittedMesh mesh, Budget &budget,
-                            Observer &observer) {
-  return Refinement(model, task, std::move(mesh), budget, observer).run_within_limits();
+                            Observer &observer, Rarity rarity) {
+  return Refinement(model, task, std::move(mesh), budget, observer, rarity).run_within_limits();
 }
 
 } // namespace rhoflow::conforming

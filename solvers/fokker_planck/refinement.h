@@ -13,12 +13,14 @@ struct Refined {
   Results results;
   std::string mesh_summary;
   bool has_estimates = false; ///< Otherwise the solution stalled, and its errors are unknown.
+  double work = 0;            ///< Of the last solve.
 };
 
 /// Adapts the box, the mesh and the degree until two solutions of different degrees on one mesh
-/// agree to the tolerance, or until that is out of reach.
+/// agree to the tolerance, or until that is out of reach. Throws an `InputError` if what is
+/// asked for turns out to be infinite.
 Refined refine_to_tolerance(const Model &model, const Task &task, FittedMesh mesh, Budget &budget,
-                            Observer &observer);
+                            Observer &observer, Rarity rarity = Rarity::absolute);
 
 /// Throws an `InputError` if the mesh that the user fixed is beyond the limit on memory.
 void require_affordable_cells(const Model &model);

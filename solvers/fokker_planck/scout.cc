@@ -1,13 +1,34 @@
 #include "solvers/fokker_planck/scout.h"
 
-#include "solvers/fokker_planck/wells.h"
+#include "solvers/fokker_planck/far_interest.h"
+#include "solvers/fokker_planck/refinement.h"
+#include "solvers/fokker_planck/working_box.h"
 #include "solvers/problem/input_error.h"
+
+#include <format>
 
 namespace rhoflow::conforming {
 
-Scout::Scout(const Model &model, const Start &start)
-    : model(model), start(start), dynamics(model.problem), centre(start.centre()),
-      depth(8 - std::log(std::max(model.problem.tolerance.value, 1e-13))) {
+namespace {
+
+/// Wells up to this much lighter than what the mass needs may matter to an average.
+constexpr double spare_well_depth = 100;
+
+Formula height_of(const Model &model) {
+  return model.problem.potential / *model.problem.temperature;
+}
+
+bool encloses(const Box &outer, const Box &inner) {
+  return std::ranges::equal(outer, inner, [](const Interval &a, const Interval &b) {
+    return a.lower <= b.lower && b.upper <= a.upper;
+  });
+}
+
+} // namespace
+
+Scout::Scout(const Model &model, const Start &start, Rarity rarity)
+    : model(model), start(start), rarity(rarity), dynamics(model.problem), centre(start.centre()),
+      mass_depth(8 - std::log(std::max(model.problem.tolerance.value, 1e-13))) {
   const FokkerPlanckProblem &problem = model.problem;
   const int n_times = model.depends_on_time ? 7 : 1;
   for (int k = 0; k < n_times; ++k)
@@ -62,8 +83,10 @@ std::pair<double, double> Scout::push(const Vec &x, const Vec &direction) const 
 }
 
 /// Marches outwards until the time is up, or the climb against the drift is too improbable.
-double Scout::reach(const Vec &axis, const Vec &way, double room) const {
-  const double from_hull = start.hull(axis).upper - dot(axis, centre);
+double Scout::reach(const Vec &axis, const Vec &way, double room, double depth) const {
+  // The start's own tail is taken to be Gaussian.
+  const double from_hull =
+      (start.hull(axis).upper - dot(axis, centre)) * std::sqrt(depth / mass_depth);
   const double fallback = typical_diffusion();
   const double end_time =
       model.wants_limit() || model.problem.n_eigenvalues > 0 ? infinity : model.last_finite_time();
@@ -73,8 +96,18 @@ double Scout::reach(const Vec &axis, const Vec &way, double room) const {
   double climb = 0;
   double time = 0;
   double reached = from_hull;
-  for (double distance = 0.02 * scale; distance < room && time < end_time && climb < barrier;) {
-    if (distance > 1e6 * scale && end_time == infinity)
+  double noise_length = 0; // ∫ dx / √D, in which the noise is the same everywhere.
+  // At a point of rest, the drift says nothing about how near the slopes are.
+  const auto is_up_a_slope = [&](double distance) {
+    const auto [speed, diffusivity] = push(centre + distance * way, axis);
+    return diffusivity > 0 && -speed * distance > diffusivity;
+  };
+  double distance = 0.02 * scale;
+  while (distance < room && distance > std::max(from_hull, 1e-9 * scale) && is_up_a_slope(distance))
+    distance /= 4;
+  while (distance < room && time < end_time && climb < barrier) {
+    // The solver finds out step by step how heavy a tail is.
+    if (distance > 1e6 * scale && end_time == infinity && depth <= mass_depth)
       return 4 * scale;
     const double step = 0.1 * distance;
     auto [speed, diffusivity] = push(centre + (distance + step / 2) * way, axis);
@@ -86,18 +119,22 @@ double Scout::reach(const Vec &axis, const Vec &way, double room) const {
       break;
     climb = diffusivity > 0 ? std::max(0.0, climb - speed * step / diffusivity) : 0;
     // Half of the start's tail counts as a head start.
-    time += distance < from_hull / 2
-                ? 0
-                : step / (std::max(speed, 0.0) + 2 * depth * diffusivity / distance);
+    noise_length +=
+        diffusivity > 0 ? (noise_length > 0 ? step : distance) / std::sqrt(diffusivity) : 0;
+    // Noise that has been weaker on the way slows the rare paths down.
+    const double spreading =
+        diffusivity > 0 ? std::min(diffusivity / distance, std::sqrt(diffusivity) / noise_length)
+                        : 0;
+    time += distance < from_hull / 2 ? 0 : step / (std::max(speed, 0.0) + 2 * depth * spreading);
     distance += step;
     reached = climb < depth + 1 ? std::max(reached, distance) : reached;
   }
-  return std::max(reached * 1.05, 0.5 * scale);
+  return std::max(reached * 1.05, std::min(0.5 * scale, climb < barrier ? infinity : distance));
 }
 
 /// A flow that turns, or that passes noise from one variable to another, carries the density where
 /// no ray from the start points.
-void Scout::include_course(const Triad &axes, Box &box) const {
+void Scout::include_course(const Triad &axes, double depth, Box &box) const {
   for (unsigned d = 0; d < model.dim && model.dim > 1; ++d) {
     const bool diffuses = push(centre, axes[d]).second > 0;
     const double ray_margin = diffuses ? box[d].width() / 2 : infinity;
@@ -117,7 +154,7 @@ void Scout::include_course(const Triad &axes, Box &box) const {
 }
 
 CellDemand Scout::first_demand(const Triad &axes, unsigned axis, Interval range, unsigned degree,
-                               double growth) const {
+                               double growth, std::vector<Vec> &wishes) const {
   const auto [mean, spread] = start.moments(axes[axis]);
   std::vector<std::pair<double, double>> peaks; // (place, width)
   if (const double width =
@@ -128,39 +165,155 @@ CellDemand Scout::first_demand(const Triad &axes, unsigned axis, Interval range,
     if (const double width = waypoint.thickness(axes.dual()[axis]);
         waypoint.time >= watch_time && width > 0)
       peaks.emplace_back(dot(axes[axis], waypoint.mean), std::max(width, 1e-3 * range.width()));
-  return demand_for_size(range, [&](double x) {
+  const auto size_at = [&](double x) {
     double size = range.width() / 4;
     for (const auto &[place, width] : peaks)
       size = std::min(size, std::hypot(0.35 * degree * width, growth * (x - place)));
     return size;
-  });
+  };
+  // A well that is much narrower than the gaps between the nodes would show on none of them.
+  for (const Well &well : wells ? std::span(wells->found) : std::span<Well>()) {
+    const Interval side = projected_box(well.place, axes)[axis];
+    if (!well.is_endless && range.contains(side.centre()) &&
+        size_at(side.centre()) > 4 * degree * side.width() &&
+        (well.depth < mass_depth || !model.problem.observables.averages.empty())) {
+      peaks.emplace_back(side.centre(), side.width() * (well.depth < mass_depth ? 1 : 4));
+      wishes.emplace_back(centre_of(well.place));
+    }
+  }
+  return demand_for_size(range, size_at);
 }
 
-Box Scout::working_box(const Triad &axes, double least_width, bool seeks_wells) const {
+const Wells &Scout::wells_around(const Box &seed) const {
+  if (wells)
+    return *wells;
+  const Formula height = height_of(model);
+  const bool has_averages = !model.problem.observables.averages.empty();
+  wells = find_wells(height, model.domain, seed,
+                     1.25 * mass_depth + (has_averages ? spare_well_depth : 0));
+  if (wells->is_complete)
+    return *wells;
+  // In a rugged landscape, the mesh has to see to the wells that it covers.
+  Box covered = seed;
+  if (const auto basin = basin_around(height, model.domain, seed, centre, 1.25 * mass_depth))
+    include_box(covered, *basin);
+  return *(wells = find_outer_wells(height, model.domain, covered, mass_depth));
+}
+
+bool Scout::include_wells(const Triad &axes, double depth, Box &box) const {
+  const Formula height = along_axes(height_of(model), axes, model.dim);
+  const bool is_timeless = model.wants_limit() || model.problem.n_eigenvalues > 0;
+  // Beyond the drift's reach, only diffusion leads to a well.
+  const double farthest =
+      is_timeless ? infinity
+                  : std::sqrt(4 * depth * *model.problem.temperature * model.last_finite_time());
+  Box within_reach = box;
+  for (Interval &side : within_reach)
+    side = {side.lower - farthest, side.upper + farthest};
+  Box all = box;
+  const auto add_basin = [&](const Box &seed, const Vec &known, double rise) {
+    const auto basin = basin_around(height, model.domain, seed, known, rise);
+    if (basin)
+      include_box(all, *basin);
+    return basin.has_value();
+  };
+  if (!add_basin(box, axes.project(centre), depth))
+    return false;
+  for (const Well &well :
+       wells_around(axes == Triad() ? box : region({}, depth, false).box).found) {
+    const Box place = projected_box(well.place, axes);
+    if (well.depth > depth || encloses(all, place) || !encloses(within_reach, place))
+      continue;
+    if (well.is_endless ||
+        !add_basin(place, Vec(centre_of(place)), std::max(depth - well.depth, mass_depth)))
+      return false;
+  }
+  box = std::move(all);
+  return true;
+}
+
+void Scout::include_start_tails(const Triad &axes, Box &box) const {
+  // At twice the distance of its hull, a Gaussian is far below this.
+  const double heavy = std::exp(-2.3 * mass_depth);
+  constexpr double far_out = 1e6;
+  const auto *const formula = std::get_if<Formula>(&model.problem.start);
+  const double time = model.problem.output_times.front();
+  if (!formula || time == infinity || model.problem.observables.averages.empty())
+    return;
+  const Tape density(*formula);
+  bool is_heavy = false;
+  Box bulk;
+  std::vector<Formula>
+      carried; // Where the flow takes a far point by the first time, or less far in.
+  for (unsigned d = 0; d < model.dim; ++d) {
+    const double width = start.moments(Vec::unit(d)).second;
+    bulk.push_back({centre[d] - width, centre[d] + width});
+    double rate = infinity;
+    for (const Vec &way : {Vec::unit(d), -1 * Vec::unit(d)}) {
+      const double reach = start.hull(way).upper - dot(way, centre);
+      const Vec beyond = centre + 2 * reach * way;
+      if (!model.domain[d].contains(beyond[d]))
+        continue;
+      is_heavy = is_heavy || density(beyond) > heavy * start.peak();
+      rate = std::min(rate, -push(centre + far_out * reach * way, way).first / (far_out * reach));
+    }
+    const double shrinkage = time > 0 && rate > 0 ? std::exp(-rate * time) : 1;
+    carried.push_back(centre[d] + shrinkage * (Formula::variable(d) - centre[d]));
+  }
+  for (const Average &average :
+       is_heavy ? std::span(model.problem.observables.averages) : std::span<const Average>()) {
+    const Formula size = Formula::apply(Operation::abs, {average.formula.substitute(carried)});
+    try {
+      // The mass itself keeps the cover from chasing what is below the tolerance.
+      const double usual = bounds(Tape(size), bulk).upper;
+      const Formula integrand = (size + (std::isnormal(usual) ? usual : 1)) * *formula;
+      include_box(
+          box,
+          projected_box(cover_density(integrand, model.domain, std::exp(-mass_depth)).hull, axes));
+    } catch (const NotIntegrable &) {
+      throw InputError(
+          keys::averages,
+          std::format("{} at t = {:g} is infinite, or out of reach, because the tail of the "
+                      "initial density is too heavy; remove it, or add walls",
+                      average.name, time));
+    } catch (const FormulaError &) {
+      continue; // The checks of the formulas name such a fault.
+    }
+  }
+}
+
+Scout::Region Scout::region(const Triad &axes, double depth, bool seeks_wells) const {
   const Triad ways = axes.dual();
-  const bool is_moving = model.dim == 1 && model.depends_on_time;
-  Box box;
+  Region found;
   for (unsigned d = 0; d < model.dim; ++d) {
     const Interval side = model.domain[d];
     const double middle = dot(axes[d], centre);
-    const double below = reach(-1 * axes[d], -1 * ways[d], middle - side.lower);
-    const double above = reach(axes[d], ways[d], side.upper - middle);
-    box.push_back({std::max(middle - below, side.lower), std::min(middle + above, side.upper)});
+    const double below = reach(-1 * axes[d], -1 * ways[d], middle - side.lower, depth);
+    const double above = reach(axes[d], ways[d], side.upper - middle, depth);
+    found.box.push_back(
+        {std::max(middle - below, side.lower), std::min(middle + above, side.upper)});
   }
-  include_course(axes, box);
+  include_course(axes, depth, found.box);
+  const bool has_modes = model.problem.n_eigenvalues > 0;
   const bool is_long = model.wants_limit() || model.last_finite_time() > 1000 * watch_time;
-  if (seeks_wells && model.is_gradient_flow && (is_long || model.problem.n_eigenvalues > 0)) {
-    if (const auto wells =
-            box_of_wells(model, axes, box, depth * (model.problem.n_eigenvalues > 0 ? 1.25 : 1)))
-      for (unsigned d = 0; d < model.dim; ++d) {
-        box[d].include((*wells)[d].lower);
-        box[d].include((*wells)[d].upper);
-      }
-    else if (model.wants_limit() && model.is_closed())
-      throw InputError(keys::output_times,
-                       "there is no stationary state, because exp(-potential / temperature) cannot "
-                       "be normalised on the domain; remove inf, or add walls");
-  }
+  if (seeks_wells && model.is_gradient_flow && (is_long || has_modes))
+    found.is_endless = !include_wells(axes, depth * (has_modes ? 1.25 : 1), found.box);
+  return found;
+}
+
+Box Scout::working_box(const Triad &axes, double least_width, bool seeks_wells) const {
+  auto [box, is_endless] = region(axes, mass_depth, seeks_wells);
+  if (is_endless && model.wants_limit() && model.is_closed())
+    throw InputError(keys::output_times,
+                     "there is no stationary state, because exp(-potential / temperature) cannot "
+                     "be normalised on the domain; remove inf, or add walls");
+  if (model.has_diffusion)
+    box = box_of_interest(model, axes, box, mass_depth, rarity,
+                          [&](double depth) { return region(axes, depth, seeks_wells).box; });
+  if (model.has_diffusion)
+    include_start_tails(axes, box);
+  const bool is_moving = model.dim == 1 && model.depends_on_time;
+  Box core; // What no overflow takes from the box.
   for (unsigned d = 0; d < model.dim; ++d) {
     const double width = box[d].width();
     const double added = std::max(0.0, least_width - width) / 2;
@@ -174,8 +327,18 @@ Box Scout::working_box(const Triad &axes, double least_width, bool seeks_wells) 
     };
     box[d] = {moved(model.problem.walls[d].lower, box[d].lower, -1),
               moved(model.problem.walls[d].upper, box[d].upper, 1)};
+    const double middle = dot(axes[d], centre);
+    const bool has_moving_wall = !model.problem.walls[d].lower.position.is_constant() ||
+                                 !model.problem.walls[d].upper.position.is_constant();
+    core.push_back(has_moving_wall || model.periodic[d] ? box[d] : Interval{middle, middle});
   }
-  return box;
+  return where_finite(model, axes, core, box);
+}
+
+FittedMesh Scout::first_mesh(double least_width) const {
+  if (model.problem.mesh)
+    return {model.all_formulas(), *model.problem.mesh, model.problem.discretization.cells};
+  return {model.all_formulas(), plan(first_degree(model, true), least_width)};
 }
 
 BoxPlan Scout::plan(unsigned degree, double least_width) const {
@@ -191,11 +354,16 @@ BoxPlan Scout::plan(unsigned degree, double least_width) const {
       box = working_box(plan.axes, least_width, true);
   }
 
+  plan.origin = centre;
+  for (unsigned d = 0; d < model.dim; ++d)
+    plan.spread[d] = std::hypot(start.moments(plan.axes[d]).second,
+                                std::sqrt(2 * typical_diffusion() * watch_time));
   const auto &cells = model.problem.discretization.cells;
   for (unsigned d = 0; d < model.dim; ++d)
     plan.demands.push_back(
-        cells.empty() ? first_demand(plan.axes, d, box[d], degree, least_width > 0 ? 1.2 : 0.6)
-                      : CellDemand{{box[d].lower, box[d].upper}, {1.0 * cells[d]}});
+        cells.empty()
+            ? first_demand(plan.axes, d, box[d], degree, least_width > 0 ? 1.2 : 0.6, plan.wishes)
+            : CellDemand{{box[d].lower, box[d].upper}, {1.0 * cells[d]}});
   if (const auto *point = std::get_if<Point>(&model.problem.start); point)
     plan.wishes.emplace_back(*point);
   if (const auto &probes = model.problem.observables.probes; probes.size() <= 4 && cells.empty())

@@ -4,6 +4,7 @@
 #include "solvers/fokker_planck/continuum.h"
 #include "solvers/fokker_planck/fields.h"
 #include "solvers/fokker_planck/hidden_layers.h"
+#include "solvers/fokker_planck/rare_events.h"
 #include "solvers/fokker_planck/refinement.h"
 #include "solvers/fokker_planck/soundness.h"
 #include "solvers/fokker_planck/transport.h"
@@ -30,12 +31,9 @@ auto blaming_geometry(const FokkerPlanckProblem &problem, const Action &action) 
   }
 }
 
-FittedMesh first_mesh(const Model &model, const Scout &scout, double least_width,
-                      Observer &observer) {
+FittedMesh first_mesh(const Scout &scout, double least_width, Observer &observer) {
   const PhaseTimer timer(observer, "meshing");
-  if (model.problem.mesh)
-    return {model.all_formulas(), *model.problem.mesh, model.problem.discretization.cells};
-  return {model.all_formulas(), scout.plan(first_degree(model, true), least_width)};
+  return scout.first_mesh(least_width);
 }
 
 /// Solves for some of the output times, on a box and a mesh of their own.
@@ -53,7 +51,7 @@ Results solve_part(FokkerPlanckProblem problem, Checks &checks, Observer &observ
   // Another scheme, for which this solve is only the reference, needs time too.
   std::optional<TimeLimit> share(std::in_place, rerun ? TimeLimit::seconds_left() / 2 : infinity);
   Refined refined =
-      refine_to_tolerance(model, task, first_mesh(model, scout, 0, observer), budget, observer);
+      refine_to_tolerance(model, task, first_mesh(scout, 0, observer), budget, observer);
   share.reset();
   if (!refined.solution)
     return refined.results;
@@ -77,10 +75,15 @@ Results solve_part(FokkerPlanckProblem problem, Checks &checks, Observer &observ
         model, task, scout.typical_diffusion(), solution.modes.size(),
         [&](const Model &narrowed, const Task &own, double width) {
           Budget fresh(work_limit);
-          return refine_to_tolerance(narrowed, own, first_mesh(model, scout, width, observer),
-                                     fresh, observer);
+          return refine_to_tolerance(narrowed, own, first_mesh(scout, width, observer), fresh,
+                                     observer);
         },
         refined.results, observer);
+  if (!rerun)
+    cut_short([&] { sharpen_rare_results(model, refined); });
+  if (scout.may_miss_wells() && !refined.results.shortfall)
+    refined.results.shortfall = "bounds on the potential could not rule out another well far from "
+                                "the start; add walls";
   budget = Budget(infinity);
   const Space &space = *solution.level->space;
   refined.results.resolution = {space.n_whole_nodes, space.whole_mesh().cells.size(),
@@ -105,14 +108,16 @@ bool needs_exact_start(const FokkerPlanckProblem &problem) {
 std::vector<FokkerPlanckProblem> parts_in_time(const Model &model) {
   const FokkerPlanckProblem &whole = model.problem;
   const Start start(model);
-  const auto box_at = [&](double time) {
+  const auto box_at = [&](double time, const Observables &observables) {
     FokkerPlanckProblem until = whole;
+    until.observables = observables;
     until.output_times = {time};
     until.n_eigenvalues = 0;
     const Model shorter(until);
     return Scout(shorter, start).working_box({}, 0, false);
   };
   const double widest_ratio = std::array{30, 10, 5}[model.dim - 1];
+  constexpr double notable_ratio = 1.3;
   FokkerPlanckProblem blank = whole;
   blank.output_times.clear();
   blank.n_eigenvalues = 0;
@@ -123,11 +128,16 @@ std::vector<FokkerPlanckProblem> parts_in_time(const Model &model) {
     if (is_free && time > 4 * last_tried &&
         (time > 0 || (std::holds_alternative<Formula>(whole.start) && !needs_exact_start(whole)))) {
       last_tried = time;
-      const Box box = box_at(time);
-      const auto is_far_wider = [&](const Interval &now, const Interval &then) {
-        return now.width() > widest_ratio * then.width();
+      const Box box = box_at(time, whole.observables);
+      const auto is_wider = [&](const Box &than, double ratio) {
+        return !std::ranges::equal(box, than, [&](const Interval &now, const Interval &then) {
+          return now.width() <= ratio * then.width();
+        });
       };
-      if (!first_box.empty() && !std::ranges::equal(box, first_box, std::not_fn(is_far_wider)))
+      // An average that reaches out into the tails magnifies their round-off too.
+      if (!first_box.empty() &&
+          (is_wider(first_box, widest_ratio) ||
+           (is_wider(first_box, notable_ratio) && is_wider(box_at(time, {}), notable_ratio))))
         parts.push_back(blank);
       if (first_box.empty() || parts.back().output_times.empty())
         first_box = box;
