@@ -39,7 +39,7 @@ Vector Arnoldi::append(Vector u) {
   Vector coordinates = Vector::Zero(n_vectors + 1);
   // A second pass of Gram-Schmidt removes the round-off of the first.
   for (int pass = 0; pass < 2 && n_vectors > 0; ++pass) {
-    const Vector overlap = overlaps(space, known, generator.mass.cwiseProduct(u));
+    const Vector overlap = overlaps(space, known, generator.metric.cwiseProduct(u));
     add_combination(-overlap, u);
     coordinates.head(n_vectors) += overlap;
   }

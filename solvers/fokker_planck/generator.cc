@@ -110,9 +110,15 @@ void Generator::set_masses() {
   space->assemble(mass.data());
   // An exit counts in norms as if its mass were spread over part of the domain.
   mass.tail(n_exits()).setConstant(0.1 * total(*space, mass));
-  unit_mass = mass;
-  if (!is_symmetric())
+  metric = unit_mass = mass;
+  if (!is_symmetric()) {
+    for (std::size_t point = 0; point < space->n_points() && level.importance.needs_weights();
+         ++point)
+      metric[space->node_of[point]] = mass[space->node_of[point]] *
+                                      std::pow(level.importance.weight(space->position(point)), 2);
+    space->update_ghosts(metric.data());
     return;
+  }
 
   const Samples exponents = level.model.is_gradient_flow
                                 ? ground_exponents(space->points)

@@ -63,7 +63,7 @@ public:
   /// Makes the total mass of `u` zero, by changing it along the stationary state or by round-off.
   void remove_mass(Vector &u) const;
   double inner(const Vector &a, const Vector &b) const {
-    return total(*space, mass.cwiseProduct(a).cwiseProduct(b));
+    return total(*space, metric.cwiseProduct(a).cwiseProduct(b));
   }
   double mass_of(const Vector &u) const { return total(*space, unit_mass.cwiseProduct(u)); }
   double norm(const Vector &u) const { return std::sqrt(inner(u, u)); }
@@ -82,6 +82,7 @@ public:
   Coefficients coefficients;
 
   Vector mass;      ///< The mass matrix.
+  Vector metric;    ///< Of `inner`: the mass, weighted where far tails matter.
   Vector unit_mass; ///< The probability that a unit value of each unknown stands for.
   Vector ground;    ///< In the symmetric form: of norm 1. Otherwise empty.
   Vector outflow;   ///< A's diagonal part, from absorbing walls with no diffusion across them.

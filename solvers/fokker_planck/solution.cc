@@ -124,8 +124,8 @@ private:
       return report(generator(solution.form), generator(solution.form).ground, infinity);
     }
     // Interface control needs a mesh that suits ρ itself.
-    if (!is_gibbs || model.problem.scheme == FokkerPlanckScheme::interface_control ||
-        !begin(Form::symmetric))
+    if (!is_gibbs || level.needs_deep_tails ||
+        model.problem.scheme == FokkerPlanckScheme::interface_control || !begin(Form::symmetric))
       begin(Form::conservative);
     const Generator &flow = generator(solution.form);
     if (model.problem.output_times.front() == 0)
@@ -258,8 +258,7 @@ private:
                        for (std::size_t k = 0; k < readings.size(); ++k) {
                          if (k == sums.size())
                            sums.push_back({readings[k].quantity, infinity, 0, 0});
-                         sums[k].value += weight / period * readings[k].value;
-                         sums[k].scale += weight / period * readings[k].scale;
+                         sums[k].add(readings[k], weight / period);
                        }
                        mean += weight / period * flow.masses_of(u);
                        const Columns now = flow.current_at_points(u);
@@ -321,7 +320,7 @@ Solution::Solution(std::unique_ptr<Level> any_level, const Task &task, Journal *
     : level(std::move(any_level)), assessment(*level) {
   const Space &space = *level->space;
   Bookmark bookmark(journal,
-                    std::format("fokker-planck {}, {} unknowns",
+                    std::format("fokker-planck solve {}, {} unknowns",
                                 journal ? journal->next_number() : 0, space.n_whole_nodes),
                     *space.team);
   const auto with_results = [&](const auto &use) {

@@ -87,7 +87,9 @@ Vector Start::state(const Generator &generator) const {
       std::ranges::copy(shape_values(space, location->reference),
                         &load[location->cell * space.n_local]);
   } else {
-    LoadSettings settings{negligible_share * cover.mass};
+    // Tails that hold next to no mass may still decide an average.
+    const double share = negligible_share / generator.level.importance.greatest_worth;
+    LoadSettings settings{share * cover.mass};
     for (const Piece &piece : cover.pieces)
       for (unsigned d = 0; d < space.dim && likely_mass(piece) > settings.negligible; ++d)
         settings.feature_size[d] = std::min(settings.feature_size[d], 4 * piece.box[d].width());
