@@ -69,10 +69,11 @@ std::vector<double> worth_at_points(const Generator &generator,
   const Space &space = *generator.space;
   std::vector worth(density.size(), 1.0);
   for (const Samples &formula : level.model.averages(space.points, 0)) {
-    const double own = AverageScale(level, space, formula, density).value;
+    const std::vector<double> sizes = sizes_at_points(space, formula);
+    const double own = AverageScale(level, space, sizes, density).value;
     const double scale = Tolerance{1}.allowed(own, own);
     for (std::size_t point = 0; point < worth.size(); ++point)
-      worth[point] = std::max(worth[point], std::abs(formula[point]) / scale);
+      worth[point] = std::max(worth[point], sizes[point] / scale);
   }
   return worth;
 }

@@ -52,6 +52,28 @@ private:
 /// The logarithm of a bound on a quantity's integrand, but for the density, in a box.
 using LogSize = std::function<double(const Box &)>;
 
+constexpr std::array both_ends{&Interval::lower, &Interval::upper};
+
+/// The part of `box` beyond one side of `inner`.
+Box slab_beyond(const Box &inner, Box box, unsigned axis, double Interval::*end) {
+  const double outer = box[axis].*end;
+  box[axis] = {outer, outer};
+  box[axis].include(inner[axis].*end);
+  return box;
+}
+
+/// The same size, but outside `inner` only.
+LogSize outside(const Box &inner, const LogSize &log_size) {
+  return [&inner, &log_size](const Box &box) {
+    double greatest = -infinity;
+    for (unsigned d = 0; d < box.size(); ++d)
+      for (const auto end : both_ends)
+        if (!inner[d].contains(box[d].*end))
+          greatest = std::max(greatest, log_size(slab_beyond(inner, box, d, end)));
+    return greatest;
+  };
+}
+
 /// Between two rungs, a quantity has no more than its size within the outer one times the
 /// probability of passing the inner one.
 Box box_for(const LogSize &log_size, DepthLadder &ladder, double log_tolerance, Rarity rarity) {
@@ -67,8 +89,7 @@ Box box_for(const LogSize &log_size, DepthLadder &ladder, double log_tolerance, 
   if (is_negligible())
     return ladder.box(0);
   greatest = log_size(ladder.box(DepthLadder::highest));
-  // Next to a pole, bounds say nothing about the tails.
-  if (is_negligible() || log_size(ladder.box(DepthLadder::lowest)) == infinity)
+  if (is_negligible())
     return ladder.box(0);
   const auto log_part = [&](int rung) { return log_size(ladder.box(rung)) - ladder.depth(rung); };
   for (int rung = DepthLadder::lowest; rung < 0; rung += 4)
@@ -87,13 +108,9 @@ Box box_for(const LogSize &log_size, DepthLadder &ladder, double log_tolerance, 
   // Sides on which the quantity is small go back.
   Box box = ladder.box(needed);
   for (unsigned d = 0; d < box.size() && needed > 0; ++d)
-    for (double Interval::*const end : {&Interval::lower, &Interval::upper}) {
-      Box slab = box;
-      slab[d] = {box[d].*end, box[d].*end};
-      slab[d].include(ladder.box(DepthLadder::lowest)[d].*end);
-      if (!matters(log_size(slab), 0))
+    for (const auto end : both_ends)
+      if (!matters(log_size(slab_beyond(ladder.box(DepthLadder::lowest), box, d, end)), 0))
         box[d].*end = ladder.box(0)[d].*end;
-    }
   return box;
 }
 
@@ -106,10 +123,14 @@ Box box_of_interest(const Model &model, const Triad &axes, const Box &bulk, doub
   Box box = bulk;
   for (const Average &average : model.problem.observables.averages) {
     const Tape tape(with_completed_squares(along_axes(average.formula, axes, model.dim)));
-    const auto log_size = [&](const Box &part) {
+    const LogSize whole = [&](const Box &part) {
       return std::log(magnitude(bounds(tape, part)).upper);
     };
-    include_box(box, box_for(log_size, ladder, log_tolerance, rarity));
+    // Bounds say nothing across a pole, which the mesh has to see to.
+    const bool has_pole = whole(bulk) == infinity;
+    const LogSize log_size = has_pole ? outside(bulk, whole) : whole;
+    if (!has_pole || log_size(ladder.box(1)) < infinity)
+      include_box(box, box_for(log_size, ladder, log_tolerance, rarity));
   }
   for (const Point &probe : rarity == Rarity::relative ? std::span(model.problem.observables.probes)
                                                        : std::span<const Point>()) {

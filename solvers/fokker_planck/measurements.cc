@@ -203,12 +203,35 @@ void Reading::add(const Reading &term, double weight) {
     truncation[side] += weight * term.truncation[side];
 }
 
-AverageScale::AverageScale(const Level &level, const Space &space, const Samples &formula,
+std::vector<double> sizes_at_points(const Space &space, const Samples &formula) {
+  // No formula that the mesh resolves rises by this much across the last gap between nodes.
+  constexpr double steepest_rise = 100;
+  const unsigned degree = space.basis->degree;
+  std::vector<unsigned> interior;
+  for (unsigned local = 0; local < space.n_local; ++local) {
+    const auto place = lattice_place(local, degree + 1);
+    if (degree < 2 ||
+        std::ranges::all_of(
+            std::span(place).first(space.dim), [&](unsigned i) { return i % degree != 0; }))
+      interior.push_back(local);
+  }
+  std::vector<double> sizes(space.n_points());
+  for (std::size_t first = 0; first < sizes.size(); first += space.n_local) {
+    double inside = 0;
+    for (const unsigned local : interior)
+      inside = std::max(inside, std::abs(formula[first + local]));
+    for (std::size_t point = first; point < first + space.n_local; ++point)
+      sizes[point] = std::min(std::abs(formula[point]), steepest_rise * inside);
+  }
+  return sizes;
+}
+
+AverageScale::AverageScale(const Level &level, const Space &space, const std::vector<double> &sizes,
                            const std::vector<double> &density) {
   std::array<double, 3> moments{}; // Of the formula's size.
   double largest = 0;
   for (std::size_t point = 0; point < density.size(); ++point) {
-    const double size = std::abs(formula[point]);
+    const double size = sizes[point];
     const double mass = space.weights[point] * std::abs(density[point]);
     moments[0] += mass;
     moments[1] += mass * size;
@@ -250,6 +273,9 @@ void Gauges::prepare(const Space &space, double peak) {
   const bool is_fitted = !level.motion && !level.has_unfitted_averages;
   average_values = model.averages(space.points, 0);
   average_weights.assign(average_values.size(), {});
+  average_sizes.clear();
+  for (const Samples &values : average_values)
+    average_sizes.push_back(sizes_at_points(space, values));
   for (std::size_t k = average_sizes_beyond.size(); k < average_values.size(); ++k)
     average_sizes_beyond.push_back(
         sizes_beyond(model.problem.observables.averages[k].formula, level));
@@ -257,11 +283,8 @@ void Gauges::prepare(const Space &space, double peak) {
     const Formula &formula = model.problem.observables.averages[k].formula;
     if (suits_nodes(formula) && (is_fitted || switching_functions(formula).empty()))
       continue;
-    std::vector<double> sizes(space.n_points());
-    for (std::size_t point = 0; point < sizes.size(); ++point)
-      sizes[point] = std::abs(average_values[k][point]);
     const double typical =
-        std::min(space.team->sum(as_array(sizes).mean()) / space.team->size, 1.0);
+        std::min(space.team->sum(as_array(average_sizes[k]).mean()) / space.team->size, 1.0);
     LoadSettings settings{0.03 * level.accuracy * (typical > 0 ? typical : 1) / peak};
     for (unsigned d = 0; d < space.dim; ++d)
       settings.feature_size[d] = extent(space, d) * std::array{1e-6, 1e-2, 0.1}[space.dim - 1];
@@ -277,7 +300,7 @@ Reading Gauges::average(std::size_t k, const Space &space, const std::vector<dou
   for (std::size_t point = 0; point < density.size(); ++point)
     sum += density[point] * (average_weights[k].empty() ? formula[point] * space.weights[point]
                                                         : average_weights[k][point]);
-  const AverageScale scale(level, space, formula, density);
+  const AverageScale scale(level, space, average_sizes[k], density);
   const auto size = [&](std::size_t point, unsigned side) {
     return std::max(std::abs(formula[point]), average_sizes_beyond[k][side]);
   };

@@ -30,9 +30,13 @@ struct Reading {
   }
 };
 
+/// |formula| at each point. A pole on a cell's boundary is cut down to about its neighbours' size,
+/// since its value at the node stands for no volume.
+std::vector<double> sizes_at_points(const Space &space, const Samples &formula);
+
 /// The scale of an average's tolerance.
 struct AverageScale {
-  AverageScale(const Level &level, const Space &space, const Samples &formula,
+  AverageScale(const Level &level, const Space &space, const std::vector<double> &sizes,
                const std::vector<double> &density);
 
   double value;
@@ -57,6 +61,7 @@ private:
   std::vector<std::optional<Location>> probe_locations;
   std::vector<std::vector<double>> average_weights;
   std::vector<Samples> average_values;
+  Columns average_sizes;
   std::vector<BySide> average_sizes_beyond;
   bool is_prepared = false;
 

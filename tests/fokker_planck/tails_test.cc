@@ -122,6 +122,21 @@ TEST(FarAverages, ChangeNoOtherResult) {
   }
 }
 
+TEST(FarAverages, AreFoundBeyondAPole) {
+  const Results results = solve_with(
+      {"Potential=x^2/2", "Temperature=1", "Point=0", "Averages=a: log(abs(x)) + 1e12*(x > 7.5)"});
+  EXPECT_TRUE(is_right(results, "a", infinity,
+                       1e12 * normal_tail(7.5) - (std::numbers::egamma + std::numbers::ln2) / 2));
+}
+
+TEST(FarAverages, TakeNoScaleFromAPoleOnAWall) {
+  const Results results = solve_with(
+      {"Lower corner=0", "Diffusion=x^2/8", "Point=1", "Output times=2", "Averages=a: 1/x^2"});
+  const Estimate &found = *results.find("a", 2);
+  EXPECT_LE(std::abs(found.value - std::exp(1.5)), found.error);
+  EXPECT_TRUE(!found.meets_tolerance() || found.error < 1e-5);
+}
+
 TEST(RareEvents, GetDigitsOfTheirOwn) {
   const Results results = solve_in_trap({"Averages=far: x > 7", "Probes=-8"});
   for (const double time : {2.0, infinity}) {
