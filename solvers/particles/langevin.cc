@@ -172,6 +172,16 @@ void Paths::step(double time, double length, const double *normals) {
   position.swap(next);
 }
 
+void Paths::meet_walls(double time) {
+  const AxisWalls &walls = langevin->problem.walls[0];
+  if (walls.lower.position.is_constant() && walls.upper.position.is_constant())
+    return;
+  next = position;
+  const std::array no_diffusion{Argument(0.0)};
+  langevin->region->confine({time, 0, position, next, no_diffusion, weight, absorbed});
+  position.swap(next);
+}
+
 void Paths::keep(std::span<const std::size_t> indices) {
   const auto gather = [&](std::vector<double> &column) {
     std::vector<double> &kept = next[0];

@@ -47,6 +47,8 @@ public:
   double total_weight() const;
   /// `normals` holds `size()` numbers for each noisy axis.
   void step(double time, double length, const double *normals);
+  /// Lets walls that move act from where they are at `time`, as after a jump.
+  void meet_walls(double time);
   /// Keeps these paths, in this order. A path may be listed more than once.
   void keep(std::span<const std::size_t> indices);
 

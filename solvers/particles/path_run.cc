@@ -56,9 +56,12 @@ public:
   void follow(std::vector<Output> &outputs, bool is_shown) {
     auto output = outputs.begin();
     for (const Leg &leg : run.legs) {
+      // What a wall takes by a jump counts in no exit rate.
+      meet_walls(leg.stage.span.at(1e-9));
       take_steps(leg, output->tally);
       if (!leg.output_time)
         continue;
+      meet_walls(leg.stage.span.upper);
       for (const Level level : {fine, coarse}) {
         if (leg.share_of_average == 0)
           output->tally.add_state(batch, level, levels[level], leg.stage.span.upper);
@@ -72,6 +75,13 @@ public:
 
 private:
   std::size_t size() const { return levels[fine].size(); }
+
+  void meet_walls(double time) {
+    for (const Level level : {fine, coarse}) {
+      levels[level].meet_walls(time);
+      count_exits(level, 0, nullptr, 0);
+    }
+  }
 
   void take_steps(const Leg &leg, PathTally &tally) {
     const std::size_t n_steps = leg.stage.n_steps * run.refinement;
@@ -96,8 +106,12 @@ private:
       levels[coarse].step(time, length, summed_normals.data());
       if (std::floor(look) == 0)
         tally.add_state(batch, coarse, levels[coarse], time + look * length, share);
-      if (!levels[fine].absorbed.empty())
-        count_exits(length, leg.output_time ? &tally : nullptr, n_steps - 1 - k);
+      if (levels[fine].absorbed.empty())
+        continue;
+      for (const Level level : {fine, coarse})
+        count_exits(level, length, leg.output_time ? &tally : nullptr, n_steps - 1 - k);
+      if (counter % 8 == 0)
+        drop_absorbed();
     }
   }
 
@@ -116,22 +130,18 @@ private:
     });
   }
 
-  void count_exits(double length, PathTally *tally, std::size_t n_steps_left) {
-    for (const Level level : {fine, coarse}) {
-      const std::vector<double> &absorbed = levels[level].absorbed;
-      counted[level].resize(absorbed.size());
-      double lost = 0;
-      for (std::size_t exit = 0; exit < absorbed.size(); ++exit) {
-        const double taken = absorbed[exit] - std::exchange(counted[level][exit], absorbed[exit]);
-        lost += taken;
-        if (tally)
-          tally->add_recent_exit(batch, level, exit, n_steps_left, taken);
-      }
-      lifetime[level] += length * (mass[level] - lost / 2);
-      mass[level] -= lost;
+  void count_exits(Level level, double length, PathTally *tally, std::size_t n_steps_left) {
+    const std::vector<double> &absorbed = levels[level].absorbed;
+    counted[level].resize(absorbed.size());
+    double lost = 0;
+    for (std::size_t exit = 0; exit < absorbed.size(); ++exit) {
+      const double taken = absorbed[exit] - std::exchange(counted[level][exit], absorbed[exit]);
+      lost += taken;
+      if (tally)
+        tally->add_recent_exit(batch, level, exit, n_steps_left, taken);
     }
-    if (counter % 8 == 0)
-      drop_absorbed();
+    lifetime[level] += length * (mass[level] - lost / 2);
+    mass[level] -= lost;
   }
 
   void drop_absorbed() {

@@ -223,7 +223,10 @@ bool Pilot::try_stage(double end) {
     return false;
 
   Paths trial = paths;
-  const double excess = roughness(take_steps(trial, span, n_steps), span, n_steps);
+  trial.meet_walls(span.at(1e-9));
+  // Walls that have jumped together leave nothing to follow.
+  const double excess =
+      trial.total_weight() > 0 ? roughness(take_steps(trial, span, n_steps), span, n_steps) : 1;
   const double length = span.width() / n_steps;
   // From a point where the drift or the noise vanishes, first steps look rough at every scale.
   first_length = std::max(first_length, length);

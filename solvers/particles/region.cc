@@ -75,10 +75,14 @@ public:
     for (unsigned axis = 0; axis < walls.size(); ++axis)
       if (reflects_along(axis)) {
         const Interval side = after[axis];
-        const double *const x = move.to[axis].data();
+        const double *const from = move.from[axis].data();
+        double *const x = move.to[axis].data();
         for (std::size_t path = 0; path < move.weight.size(); ++path)
-          if (x[path] < side.lower || x[path] > side.upper)
+          if (x[path] < side.lower || x[path] > side.upper) {
+            // A wall that passes a path sweeps it along. A mirror would throw it far ahead.
+            x[path] += std::max(side.lower, std::min(from[path], side.upper)) - from[path];
             reflect(move, path, after);
+          }
       }
     for (unsigned axis = 0; axis < walls.size(); ++axis)
       if (is_periodic(axis))

@@ -27,10 +27,10 @@ struct Move {
   /// distances of its ends from the wall, and `across` is n.Dn.
   void absorb(std::size_t path, std::size_t exit, double before, double after,
               double across) const {
-    if (before * after > negligible_exponent * across * length)
+    const bool is_through = after <= 0 || before <= 0;
+    if (!is_through && before * after > negligible_exponent * across * length)
       return;
-    const bool is_through = after < 0 || before * after <= 0;
-    const double chance = is_through ? (across > 0 || after < 0 ? 1 : 0)
+    const double chance = is_through ? (across > 0 || after < 0 || before < 0 ? 1 : 0)
                                      : std::exp(-before * after / (across * length));
     absorbed[exit] += weight[path] * chance;
     weight[path] *= 1 - chance;
