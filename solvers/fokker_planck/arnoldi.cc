@@ -5,19 +5,24 @@
 namespace rhoflow::conforming {
 
 Arnoldi::Arnoldi(const Resolvent &resolvent, Subspace subspace, unsigned max_size)
-    : resolvent(resolvent), subspace(subspace), basis(resolvent.generator.mass.size(), max_size),
-      products(Eigen::MatrixXd::Zero(max_size, max_size)) {}
+    : Arnoldi(
+          resolvent.generator, [&resolvent](const Vector &u) { return resolvent.image(u); },
+          subspace, max_size) {}
+
+Arnoldi::Arnoldi(const Generator &generator, Map map, Subspace subspace, unsigned max_size)
+    : generator(generator), map(std::move(map)), subspace(subspace),
+      basis(generator.mass.size(), max_size), products(Eigen::MatrixXd::Zero(max_size, max_size)) {}
 
 void Arnoldi::confine(Vector &u) const {
   if (subspace.has_empty_exits)
-    u.tail(resolvent.generator.n_exits()).setZero();
+    u.tail(generator.n_exits()).setZero();
   if (subspace.has_zero_mass)
-    resolvent.generator.remove_mass(u);
+    generator.remove_mass(u);
 }
 
 Vector Arnoldi::image(const Vector &u) const {
-  Vector result = resolvent.solve(resolvent.shift * u);
-  if (resolvent.generator.space->team->any(!result.allFinite()))
+  Vector result = map(u);
+  if (generator.space->team->any(!result.allFinite()))
     throw Stalled("a linear system is singular");
   confine(result);
   return result;
@@ -31,7 +36,6 @@ void Arnoldi::add_combination(const Vector &coordinates, Vector &u) const {
 }
 
 Vector Arnoldi::append(Vector u) {
-  const Generator &generator = resolvent.generator;
   const Space &space = *generator.space;
   generator.level.budget.spend(1.0 * space.n_whole_nodes / space.team->size * n_vectors);
   const auto known = basis.leftCols(n_vectors);
@@ -42,9 +46,11 @@ Vector Arnoldi::append(Vector u) {
     const Vector overlap = overlaps(space, known, generator.metric.cwiseProduct(u));
     add_combination(-overlap, u);
     coordinates.head(n_vectors) += overlap;
+    // Round-off may be much of what is left. Confining it last would spoil the orthogonality.
+    if (pass == 0)
+      confine(u);
   }
   synchronize(space, u);
-  confine(u);
   const double length = generator.norm(u);
   if (length > 1e-13 * first_length) {
     coordinates[n_vectors] = length;
@@ -69,7 +75,7 @@ bool Arnoldi::extend() {
 Vector Arnoldi::combine(const Vector &coordinates) const {
   Vector u = Vector::Zero(basis.rows());
   add_combination(coordinates, u);
-  synchronize(*resolvent.generator.space, u);
+  synchronize(*generator.space, u);
   return u;
 }
 

@@ -4,8 +4,8 @@
 
 namespace rhoflow::conforming {
 
-/// A Krylov basis for B = shift / (shift + L), orthonormal in the mass matrix. It may grow from
-/// several vectors at once.
+/// A Krylov basis for a linear map B of a generator's states, orthonormal in the mass matrix. It
+/// may grow from several vectors at once.
 class Arnoldi {
 public:
   struct Subspace {
@@ -13,6 +13,10 @@ public:
     bool has_empty_exits;
   };
 
+  using Map = std::function<Vector(const Vector &)>;
+
+  Arnoldi(const Generator &generator, Map map, Subspace subspace, unsigned max_size);
+  /// For B = shift / (shift + L).
   Arnoldi(const Resolvent &resolvent, Subspace subspace, unsigned max_size);
 
   void confine(Vector &u) const;
@@ -31,10 +35,14 @@ public:
   Eigen::MatrixXd remainder() const {
     return products.block(n_done, 0, n_vectors - n_done, n_done);
   }
+  /// For a single start: the logarithm of |p(B) start|, where p is the projection's characteristic
+  /// polynomial.
+  double log_growth() const { return products.diagonal(-1).head(n_done).array().log().sum(); }
   Vector combine(const Vector &coordinates) const;
 
 private:
-  const Resolvent &resolvent;
+  const Generator &generator;
+  Map map;
   Subspace subspace;
   Eigen::MatrixXd basis;
   Eigen::MatrixXd products;

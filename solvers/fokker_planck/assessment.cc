@@ -26,16 +26,20 @@ double tail_squared(const Space &space, const double *cell_values, const Line &l
 std::vector<Vec> tails_of(const Space &space, const std::vector<double> &values) {
   std::vector<Vec> tails(space.n_cells());
   space.for_each_cell([&](std::size_t c) {
+    // On a high barrier, the squares of the values themselves would underflow.
+    const Eigen::Map<const Vector> own(&values[c * space.n_local], space.n_local);
+    const double scale = std::max(own.lpNorm<Eigen::Infinity>(), 1e-300);
+    const Vector scaled = own / scale;
     for (unsigned d = 0; d < space.dim; ++d) {
       double sum = 0;
       double total = 0;
       for (unsigned index = 0; index < space.n_lines(); ++index) {
         const Line line = space.line(d, index);
         const double weight = space.weights[c * space.n_local + line[space.basis->degree / 2]];
-        sum += weight * tail_squared(space, &values[c * space.n_local], line, space.basis->degree);
+        sum += weight * tail_squared(space, scaled.data(), line, space.basis->degree);
         total += weight;
       }
-      tails[c][d] = std::sqrt(sum / total);
+      tails[c][d] = scale * std::sqrt(sum / total);
     }
   });
   return tails;
@@ -123,12 +127,12 @@ std::vector<Vec> Assessment::smoothness_excess(const Generator &generator,
     const double height = largest_size({&values[c * space.n_local], space.n_local}) / peak;
     // The symmetric form turns any error into a leak; the other only errors on the barrier.
     const double boost =
-        generator.is_symmetric() ? 1 / depth : std::pow(std::max(height, depth), -2);
+        generator.is_symmetric() ? 1 / std::sqrt(depth) : 1 / std::max(height, depth);
     for (unsigned d = 0; d < space.dim; ++d) {
       // It is the error's slope that counts, which is steeper in a small cell.
       const double steepness = std::clamp(width / norm(space.tangents(c, space.n_local / 2)[d]),
                                           1.0, space.basis->degree < 4 ? 1 : 1e5);
-      found[c][d] = boost * volume * std::pow(steepness * tails[c][d], 2) / (square * tolerance);
+      found[c][d] = volume * std::pow(boost * tails[c][d] * steepness, 2) / (square * tolerance);
     }
   });
   return found;

@@ -129,7 +129,8 @@ Comparison compare(const DegreeSequence &solutions, const Omissions &omitted) {
     const double share =
         is_conserved ? (std::abs(reading.value - 1) + 1e-15) / aim.value + (shared > 1 ? shared : 0)
                      : std::max(shares[k], by_chance * worst_at[reading.time]) + shared +
-                           sum_of(reading.leak(aim)) + phase / aim.value;
+                           sum_of(reading.leak(aim)) +
+                           (phase + reported.iteration_error(reading.time)) / aim.value;
     comparison.results.estimates.push_back({reading.quantity, reading.time, reading.value,
                                             share * reading.allowed(aim),
                                             reading.allowed(model.problem.tolerance)});

@@ -7,6 +7,7 @@
 #include <cblas.h>
 
 #include <numeric>
+#include <utility>
 
 // OpenBLAS's header for these disagrees with Eigen's declarations of the BLAS.
 extern "C" int dpotrf_(char *triangle, int *n, double *matrix, int *stride, int *status);
@@ -176,6 +177,52 @@ void solve_upper(const double *matrix, std::size_t n, std::size_t e, bool is_tra
   }
 }
 
+/// Treats the column sums as one more row of [A B; C D], where A = L U has `e` rows, and `right` is
+/// L⁻¹ B. They then end with those of the Schur complement.
+void eliminate_from_sums(const double *upper, int stride, const double *right, int right_stride,
+                         int e, std::span<double> sums) {
+  cblas_dtrsv(CblasColMajor, CblasUpper, CblasTrans, CblasNonUnit, e, upper, stride, sums.data(),
+              1);
+  cblas_dgemv(CblasColMajor, CblasTrans, e, static_cast<int>(sums.size()) - e, -1, right,
+              right_stride, sums.data(), 1, 1, sums.data() + e, 1);
+}
+
+/// Factors the m × m matrix `a`, whose columns add up to `sums`, in place. Its diagonal is not
+/// read.
+void factor_by_sums(double *a, int m, int stride, std::vector<double> sums) {
+  constexpr int most_unblocked = 24;
+  const auto column = [&](int j) { return a + static_cast<std::ptrdiff_t>(j) * stride; };
+  if (m <= most_unblocked) {
+    for (int j = 0; j < m; ++j) {
+      double *const own = column(j);
+      own[j] = sums[j] - std::reduce(own + j + 1, own + m);
+      for (int i = j + 1; i < m; ++i)
+        own[i] /= own[j];
+      for (int k = j + 1; k < m; ++k) {
+        double *const later = column(k);
+        sums[k] -= sums[j] / own[j] * later[j];
+        for (int i = j + 1; i < m; ++i)
+          later[i] -= own[i] * later[j];
+      }
+    }
+    return;
+  }
+  const int e = m / 2;
+  const int r = m - e;
+  std::vector<double> first(e);
+  for (int j = 0; j < e; ++j)
+    first[j] = sums[j] - std::reduce(column(j) + e, column(j) + m);
+  factor_by_sums(a, e, stride, std::move(first));
+  cblas_dtrsm(CblasColMajor, CblasRight, CblasUpper, CblasNoTrans, CblasNonUnit, r, e, 1, a, stride,
+              a + e, stride);
+  cblas_dtrsm(CblasColMajor, CblasLeft, CblasLower, CblasNoTrans, CblasUnit, e, r, 1, a, stride,
+              column(e), stride);
+  cblas_dgemm(CblasColMajor, CblasNoTrans, CblasNoTrans, r, r, e, -1, a + e, stride, column(e),
+              stride, 1, column(e) + e, stride);
+  eliminate_from_sums(a, stride, column(e), stride, e, sums);
+  factor_by_sums(column(e) + e, r, stride, {sums.begin() + e, sums.end()});
+}
+
 constexpr double entries_worth_a_thread = 60'000;
 constexpr std::size_t block_size = 256;
 
@@ -196,33 +243,57 @@ Dissection::Dissection(const Space &space, std::span<const unsigned> kept) {
 Condensation::Condensation(const Dissection &dissection, const CellMatrix &cell_matrix,
                            std::span<const double> diagonal, bool is_positive_definite)
     : dissection(dissection), is_cholesky(is_positive_definite), factors(dissection.fronts.size()) {
-  auto matrix = factor(factors.size() - 1, cell_matrix, diagonal);
+  Block root = factor(factors.size() - 1, cell_matrix, diagonal, false);
   if (dissection.fronts.back().n_remaining() > 0)
-    last_front = std::move(matrix);
+    last_front = std::move(root.matrix);
 }
 
-/// Returns the front's matrix, whose last rows and columns then hold the Schur complement.
-std::vector<double> Condensation::factor(unsigned index, const CellMatrix &cell_matrix,
-                                         std::span<const double> diagonal) {
+Condensation::Condensation(const Dissection &dissection, const CellMatrix &cell_matrix,
+                           ColumnSums sums)
+    : dissection(dissection), is_cholesky(false), factors(dissection.fronts.size()) {
+  factor(factors.size() - 1, cell_matrix, sums.values, true);
+  for (unsigned index = 0; index < factors.size() && sums.solves_transpose; ++index)
+    transpose(index);
+}
+
+/// With P the diagonal of U, the transpose of L U is (Uᵀ P⁻¹) (P Lᵀ).
+void Condensation::transpose(unsigned index) {
+  const std::size_t n = dissection.fronts[index].nodes.size();
+  const std::size_t e = dissection.fronts[index].n_eliminated;
+  Factors &own = factors[index];
+  for (std::size_t j = 0; j < e; ++j)
+    for (std::size_t i = j + 1; i < n; ++i) {
+      const double pivot = own.left[j * n + j];
+      double &above = i < e ? own.left[i * n + j] : own.upper_right[(i - e) * e + j];
+      above = pivot * std::exchange(own.left[j * n + i], above / pivot);
+    }
+}
+
+/// Returns the front's block, whose last rows and columns then hold the Schur complement.
+Condensation::Block Condensation::factor(unsigned index, const CellMatrix &cell_matrix,
+                                         std::span<const double> own, bool has_sums) {
   const Front &front = dissection.fronts[index];
   const std::size_t n = front.nodes.size();
-  std::array<std::vector<double>, 2> parts;
+  std::array<Block, 2> parts;
   for_each_child(front, entries_worth_a_thread, [&](std::size_t k) {
-    parts[k] = factor(front.children[k], cell_matrix, diagonal);
+    parts[k] = factor(front.children[k], cell_matrix, own, has_sums);
   });
   if (front.children.empty()) {
-    parts[0].resize(n * n);
-    cell_matrix(front.cell, parts[0]);
+    parts[0].matrix.resize(n * n);
+    cell_matrix(front.cell, parts[0].matrix);
   }
 
-  std::vector<double> matrix(n * n);
+  Block block{std::vector<double>(n * n), std::vector<double>(has_sums ? n : 0)};
+  std::vector<double> &matrix = block.matrix;
   for (const unsigned k : {0, 1}) {
     const auto &places = front.places[k];
     const std::size_t skipped =
         k < front.children.size() ? dissection.fronts[front.children[k]].n_eliminated : 0;
     for (std::size_t j = 0; j < places.size(); ++j) {
-      const double *column = &parts[k][(skipped + j) * (skipped + places.size()) + skipped];
+      const double *column = &parts[k].matrix[(skipped + j) * (skipped + places.size()) + skipped];
       const std::size_t to = places[j];
+      if (!parts[k].sums.empty())
+        block.sums[to] += parts[k].sums[skipped + j];
       if (is_cholesky)
         for (std::size_t i = j; i < places.size(); ++i)
           matrix[std::min<std::size_t>(to, places[i]) * n + std::max<std::size_t>(to, places[i])] +=
@@ -234,24 +305,29 @@ std::vector<double> Condensation::factor(unsigned index, const CellMatrix &cell_
     parts[k] = {};
   }
   for (std::size_t i = 0; i < front.n_eliminated; ++i)
-    matrix[i * n + i] += diagonal[front.nodes[i]];
+    (has_sums ? block.sums[i] : matrix[i * n + i]) += own[front.nodes[i]];
   if (front.n_eliminated > 0)
-    eliminate(index, matrix);
-  return matrix;
+    eliminate(index, block);
+  return block;
 }
 
-void Condensation::eliminate(unsigned index, std::vector<double> &matrix) {
+void Condensation::eliminate(unsigned index, Block &block) {
   const Front &front = dissection.fronts[index];
   Factors &own = factors[index];
   int n = front.nodes.size();
   int e = front.n_eliminated;
   const int r = n - e;
-  double *const a = matrix.data();
+  double *const a = block.matrix.data();
   double *const b = a + std::size_t{front.n_eliminated} * n;
   int status = 0;
   if (is_cholesky) {
     char lower = 'L';
     dpotrf_(&lower, &e, a, &n, &status);
+  } else if (!block.sums.empty()) {
+    std::vector<double> sums(e);
+    for (std::size_t j = 0; j < sums.size(); ++j)
+      sums[j] = block.sums[j] - std::reduce(a + j * n + e, a + (j + 1) * n);
+    factor_by_sums(a, e, n, std::move(sums));
   } else {
     own.pivots.resize(e);
     dgetrf_(&e, &e, a, &n, own.pivots.data(), &status);
@@ -279,7 +355,7 @@ void Condensation::eliminate(unsigned index, std::vector<double> &matrix) {
     double *const kept = &own.upper_right[columns.first * e];
     for (std::size_t j = 0; j < columns.size; ++j) {
       std::copy_n(top + j * n, e, kept + j * e);
-      for (int i = 0; i < e; ++i)
+      for (std::size_t i = 0; i < own.pivots.size(); ++i)
         std::swap(kept[j * e + i], kept[j * e + own.pivots[i] - 1]);
     }
     cblas_dtrsm(CblasColMajor, CblasLeft, CblasLower, CblasNoTrans, CblasUnit, e, size, 1, a, n,
@@ -287,6 +363,8 @@ void Condensation::eliminate(unsigned index, std::vector<double> &matrix) {
     cblas_dgemm(CblasColMajor, CblasNoTrans, CblasNoTrans, r, size, e, -1, a + e, n, kept, e, 1,
                 top + e, n);
   });
+  if (!block.sums.empty())
+    eliminate_from_sums(a, n, own.upper_right.data(), e, e, block.sums);
   own.left.assign(a, b);
 }
 

@@ -40,6 +40,15 @@ public:
   Condensation(const Dissection &dissection, const CellMatrix &cell_matrix,
                std::span<const double> diagonal, bool is_positive_definite);
 
+  /// What each column of a matrix adds up to, known better than from its entries.
+  struct ColumnSums {
+    std::span<const double> values;
+    bool solves_transpose = false;
+  };
+  /// Takes each pivot from its column's sum, as Grassmann, Taksar and Heyman do. Then round-off
+  /// makes and destroys no mass, and rates keep their digits however small they are.
+  Condensation(const Dissection &dissection, const CellMatrix &cell_matrix, ColumnSums sums);
+
   /// Overwrites a right-hand side, with a value for each node, by the solution.
   void solve(std::span<double> values) const;
 
@@ -63,9 +72,17 @@ private:
   bool is_cholesky;
   std::vector<Factors> factors;
 
-  std::vector<double> factor(unsigned index, const CellMatrix &cell_matrix,
-                             std::span<const double> diagonal);
-  void eliminate(unsigned index, std::vector<double> &matrix);
+  /// A front's matrix and, if the pivots come from them, its column sums.
+  struct Block {
+    std::vector<double> matrix;
+    std::vector<double> sums;
+  };
+
+  /// `own` is each node's addition to the diagonal, or else its column sum.
+  Block factor(unsigned index, const CellMatrix &cell_matrix, std::span<const double> own,
+               bool has_sums);
+  void eliminate(unsigned index, Block &block);
+  void transpose(unsigned index);
   void forward(unsigned index, std::span<const double> values, std::span<double> work) const;
   void backward(unsigned index, std::span<double> values, std::span<double> work) const;
 };

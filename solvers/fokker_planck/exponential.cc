@@ -178,14 +178,16 @@ private:
     constexpr unsigned max_size = 64;
     Arnoldi arnoldi(*resolvent, {.has_zero_mass = true, .has_empty_exits = false}, max_size);
     const Vector moving = generator.is_symmetric() ? Vector(u - generator.ground) : u;
-    Vector change = resolvent->solve(resolvent->shift * moving) - moving;
+    Vector change = resolvent->image(moving) - moving;
     generator.remove_mass(change);
     const double length = generator.norm(change);
     const double allowed = accuracy * (generator.is_symmetric() ? 1 : generator.norm(u + change));
     if (!std::isfinite(length))
       throw Stalled("a linear system is singular");
-    if (length * (1 + resolvent->shift * elapsed.back()) < 0.1 * allowed)
+    if (length * (1 + resolvent->shift * elapsed.back()) < 0.1 * allowed) {
+      longest_window *= 2;
       return accept(elapsed.front(), u);
+    }
     arnoldi.add_start(change);
 
     const auto reached = converge(arnoldi, elapsed, allowed / length);

@@ -3,6 +3,7 @@
 #include "solvers/fokker_planck/controlled_step.h"
 #include "solvers/fokker_planck/exponential.h"
 #include "solvers/fokker_planck/measured_scheme.h"
+#include "solvers/fokker_planck/mesh_jump.h"
 #include "solvers/fokker_planck/sdirk.h"
 
 #include <format>
@@ -75,11 +76,12 @@ private:
     double last_switch = 0;
     for (const double time : times) {
       for (const auto &[stop, is_switch] : stops_within(model, {now, time})) {
+        jump_mesh(trial.level(), just_before(now), just_after(now), masses);
         cross(masses, {std::exchange(now, stop), stop}, last_switch);
         last_switch = is_switch ? stop : last_switch;
       }
       // At a switch, the state belongs to the dynamics that led to it.
-      const Generator generator(trial.level(), time * (1 - 1e-13), Form::conservative);
+      const Generator generator(trial.level(), just_before(time), Form::conservative);
       record(generator, generator.state_with(masses), time);
     }
   }

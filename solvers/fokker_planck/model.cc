@@ -19,18 +19,6 @@ std::vector<Formula> varying(std::vector<Formula> formulas) {
   return formulas.empty() ? std::vector{Formula(0)} : formulas;
 }
 
-std::vector<Formula> velocity_formulas(const FokkerPlanckProblem &problem,
-                                       const Formula &potential) {
-  const unsigned dim = problem.dimension();
-  std::vector<Formula> velocity = problem.force;
-  for (unsigned i = 0; i < dim; ++i) {
-    velocity[i] = velocity[i] - potential.derivative(i);
-    for (unsigned j = 0; j < dim; ++j)
-      velocity[i] = velocity[i] - problem.diffusion[i * dim + j].derivative(j);
-  }
-  return velocity;
-}
-
 std::vector<Formula> average_formulas(const FokkerPlanckProblem &problem) {
   std::vector<Formula> formulas;
   formulas.reserve(problem.observables.averages.size());
@@ -87,6 +75,18 @@ bool potential_wraps(const Model &model) {
 }
 
 } // namespace
+
+std::vector<Formula> velocity_formulas(const FokkerPlanckProblem &problem,
+                                       const Formula &potential) {
+  const unsigned dim = problem.dimension();
+  std::vector<Formula> velocity = problem.force;
+  for (unsigned i = 0; i < dim; ++i) {
+    velocity[i] = velocity[i] - potential.derivative(i);
+    for (unsigned j = 0; j < dim; ++j)
+      velocity[i] = velocity[i] - problem.diffusion[i * dim + j].derivative(j);
+  }
+  return velocity;
+}
 
 Sampler::Sampler(std::vector<Formula> any_formulas, const Key &key)
     : formulas(std::move(any_formulas)), key(&key), evaluator(varying(formulas)) {}

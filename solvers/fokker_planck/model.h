@@ -31,6 +31,10 @@ private:
   Evaluator evaluator;
 };
 
+/// v in J = v ρ - D ∇ρ, for this potential in place of the problem's.
+std::vector<Formula> velocity_formulas(const FokkerPlanckProblem &problem,
+                                       const Formula &potential);
+
 /// What follows from a problem's formulas alone.
 struct Model {
   /// Throws an `InputError` if the problem asks for something that does not exist.

@@ -1,5 +1,7 @@
 #include "solvers/fokker_planck/radau.h"
 
+#include "solvers/fokker_planck/mesh_jump.h"
+
 #include <format>
 
 namespace rhoflow::conforming {
@@ -17,7 +19,7 @@ double node_polynomial(const Vector &nodes, Eigen::Index skipped, double x) {
 
 RadauStepper::RadauStepper(const Level &level, double smoothing_time)
     : level(level), smoothing_time(smoothing_time),
-      tableau(level.model.problem.tolerance.value < 3e-5 ? 5 : 3) {}
+      tableau(level.model.problem.tolerance.value < 3e-5 || level.accuracy < 1e-8 ? 5 : 3) {}
 
 void RadauStepper::factor(const Generators &generators, double size) {
   resolvents.clear();
@@ -103,7 +105,7 @@ void RadauStepper::advance(Vector &masses, Interval span, const StageVisitor &vi
   const Eigen::Index n_stages = tableau.nodes.size();
   const double longest = level.model.problem.discretization.time_step.value_or(infinity);
   // Stay off the switches at the ends.
-  const double margin = std::min(1e-13 * span.upper, 0.01 * span.width());
+  const double margin = std::min(switch_margin * span.upper, 0.01 * span.width());
   struct Step {
     Vector start;
     Eigen::MatrixXd stages;

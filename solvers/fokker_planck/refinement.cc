@@ -249,7 +249,7 @@ private:
     for (int n_useless = 0;;) {
       SolutionPointer solution = solve(degree, accuracy);
       const double excess = calibration * solution->assessment.total_excess();
-      if (budget.left() < 0)
+      if (budget.left() < 0 || solution->is_out_of_reach)
         return solution;
       if (!needs_deep_tails && solution->form == Form::symmetric && model.last_finite_time() > 0 &&
           importance.leverage * finest_accuracy > std::max(accuracy, 100 * finest_accuracy)) {

@@ -7,6 +7,8 @@ namespace rhoflow::conforming {
 namespace {
 
 constexpr double max_factor_bytes = 1e9;
+/// Below this share of the spectral bound, a shift nears the round-off of the diagonal.
+constexpr double tiny_shift = 1e-10;
 
 double n_factor_entries(const Generator &generator) {
   return generator.level.dissection().n_entries * (generator.is_symmetric() ? 0.6 : 1);
@@ -31,29 +33,48 @@ double factorization_work(const Generator &generator) {
          8 * n_factor_entries(generator) + 1000.0 * dissection.n_fronts;
 }
 
+bool resolves_rare_events(const Generator &generator) {
+  return !generator.is_symmetric() && generator.space->team->is_alone() &&
+         !generator.level.coupled_step && factorization_work(generator) < infinity;
+}
+
 Factorization::Factorization(const Generator &generator, double shift, bool transposed)
-    : space(*generator.space) {
+    : is_conservative(shift >= 0 && shift < tiny_shift * generator.spectral_bound &&
+                      resolves_rare_events(generator)),
+      space(*generator.space) {
   // The fronts under way take up to half as much again as the factors.
   if (const auto reason = generator.level.budget.left() < infinity
                               ? why_unaffordable(1.5 * sizeof(double) * n_factor_entries(generator))
                               : std::nullopt)
     throw Stalled(*reason);
   generator.level.budget.spend(factorization_work(generator));
-  Vector diagonal = shift * generator.mass + generator.outflow;
+  Vector diagonal = shift * generator.mass;
+  // A column of A adds up to what its node sends to the exits.
+  if (is_conservative) {
+    for (unsigned exit = 0; exit < generator.n_exits(); ++exit)
+      diagonal += generator.exit_weights(exit);
+    // A part of the domain from which no exit can be reached needs a pivot too.
+    if (shift == 0)
+      diagonal += least_tolerance * least_share * generator.spectral_bound * generator.mass;
+  } else
+    diagonal += generator.outflow;
   for (std::size_t node = 0; node < generator.n_nodes(); ++node)
     if (generator.is_fixed[node])
       diagonal[node] = generator.mass[node] * generator.spectral_bound;
   const auto cell_matrix = [&](std::size_t cell, std::span<double> matrix) {
     generator.cell_matrix(cell, matrix);
     const unsigned n = generator.space->n_local;
-    if (transposed)
+    if (transposed && !is_conservative)
       Eigen::Map<Eigen::MatrixXd>(matrix.data(), n, n).transposeInPlace();
   };
   // Round-off can make a pivot negative when the shift is tiny.
   const bool is_definite = generator.is_symmetric() && shift > 1e-11 * generator.spectral_bound;
   const Dissection &dissection = generator.level.dissection();
-  own.emplace(dissection, cell_matrix, std::span(diagonal.data(), generator.n_nodes()),
-              is_definite);
+  const std::span on_nodes(diagonal.data(), generator.n_nodes());
+  if (is_conservative)
+    own.emplace(dissection, cell_matrix, Condensation::ColumnSums{on_nodes, transposed});
+  else
+    own.emplace(dissection, cell_matrix, on_nodes, is_definite);
   if (space.team->is_alone())
     return;
 
@@ -96,8 +117,9 @@ void Factorization::solve(std::span<double> values) const {
 
 Resolvent::Resolvent(const Generator &generator, double shift, Use use)
     : generator(generator), shift(shift),
-      reduction(use == Use::solver ? std::clamp(0.01 * generator.level.accuracy, 1e-14, 1e-11)
-                                   : 0.01) {
+      reduction(use != Use::preconditioner
+                    ? std::clamp(0.01 * generator.level.accuracy, 1e-14, 1e-11)
+                    : 0.01) {
   if (generator.level.coupled_step) {
     coupled = generator.level.coupled_step(generator, shift);
     return;
@@ -108,7 +130,8 @@ Resolvent::Resolvent(const Generator &generator, double shift, Use use)
       (is_large || (generator.space->dim == 3 && generator.spectral_bound < 1e4 * shift)))
     return;
   const double work = factorization_work(generator);
-  if (work < infinity && (generator.space->dim < 3 || work < iterative_work(generator, shift)))
+  if (work < infinity && (generator.space->dim < 3 || use == Use::rare_events ||
+                          work < iterative_work(generator, shift)))
     factors.emplace(generator, shift);
 }
 
@@ -165,12 +188,17 @@ Vector Resolvent::solve_roughly(const Vector &r) const {
   return x;
 }
 
+Vector Resolvent::image(const Vector &u) const {
+  // Small entries times a tiny shift would underflow.
+  return is_conservative() ? Vector(shift * solve(u)) : solve(shift * u);
+}
+
 Vector Resolvent::solve(const Vector &r) const {
   Vector x = solve_nodes(r);
   // The assembled matrix leaks mass at the rate of its round-off, which would swamp slow rates.
   // Applied cell by cell, as the divergence of a flux, L does not.
-  const bool may_leak =
-      factors && generator.spectral_bound > 1e6 * shift && n_needless_refinements < 2;
+  const bool may_leak = factors && !is_conservative() && generator.spectral_bound > 1e6 * shift &&
+                        n_needless_refinements < 2;
   double last_change = infinity;
   for (int step = 0; step < 25 && may_leak; ++step) {
     const Vector correction = solve_nodes(r - shift * x - generator * x);

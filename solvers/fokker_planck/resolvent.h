@@ -13,6 +13,9 @@ public:
   /// Overwrites a right-hand side, with a value for each node, by the solution.
   void solve(std::span<double> values) const;
 
+  /// Whether round-off leaks no mass from the factors, so that any shift and any rate will do.
+  const bool is_conservative;
+
 private:
   const Space &space;
   std::span<const unsigned> shared_nodes;
@@ -26,6 +29,7 @@ class Resolvent {
 public:
   enum class Use {
     solver,
+    rare_events,   ///< Direct if the factors fit, even where iterating looks cheaper.
     preconditioner ///< For a few solves, of which two digits will do.
   };
 
@@ -34,8 +38,11 @@ public:
 
   /// Accurate even if the shift is tiny, as long as it is not lost in the round-off of L.
   Vector solve(const Vector &r) const;
-  /// Without that refinement.
+  /// shift / (shift + L) times u, which is an implicit Euler step.
+  Vector image(const Vector &u) const;
+  /// `solve` without that accuracy.
   Vector solve_roughly(const Vector &r) const;
+  bool is_conservative() const { return factors && factors->is_conservative; }
 
   const Generator &generator;
   const double shift;
@@ -49,6 +56,19 @@ private:
   Vector solve_nodes(const Vector &r) const;
   void complete_exits(const Vector &r, Vector &x) const;
 };
+
+/// A solve cannot go on, and a finer mesh would not help.
+class OutOfReach : public Stalled {
+public:
+  using Stalled::Stalled;
+};
+
+/// Rates and densities are followed this far below the typical ones, which leaves room for their
+/// products with the entries of a matrix.
+inline constexpr double least_share = 1e-280;
+
+/// Whether a `Resolvent` can be conservative.
+bool resolves_rare_events(const Generator &generator);
 
 /// The work of one factorisation, in the units of a `Budget`. Infinite if the factors are too
 /// large.

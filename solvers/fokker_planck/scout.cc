@@ -2,6 +2,7 @@
 
 #include "solvers/fokker_planck/far_interest.h"
 #include "solvers/fokker_planck/refinement.h"
+#include "solvers/fokker_planck/traps.h"
 #include "solvers/fokker_planck/working_box.h"
 #include "solvers/problem/input_error.h"
 
@@ -307,6 +308,8 @@ Box Scout::working_box(const Triad &axes, double least_width, bool seeks_wells) 
     throw InputError(keys::output_times,
                      "there is no stationary state, because exp(-potential / temperature) cannot "
                      "be normalised on the domain; remove inf, or add walls");
+  if (seeks_wells && model.has_diffusion && may_need_traps(model, watch_time))
+    include_traps(model, axes, centre, mass_depth, box);
   if (model.has_diffusion)
     box = box_of_interest(model, axes, box, mass_depth, rarity,
                           [&](double depth) { return region(axes, depth, seeks_wells).box; });

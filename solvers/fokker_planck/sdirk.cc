@@ -1,5 +1,7 @@
 #include "solvers/fokker_planck/sdirk.h"
 
+#include "solvers/fokker_planck/mesh_jump.h"
+
 #include <format>
 
 namespace rhoflow::conforming {
@@ -27,7 +29,7 @@ Vector SdirkStepper::implicit_euler(const Vector &masses) const {
 std::pair<Vector, double> SdirkStepper::step(Vector masses, double now, double length,
                                              Interval span) {
   const double shift = 1 / (sdirk_diagonal * length);
-  const double margin = std::min(1e-13 * span.upper, 0.01 * span.width());
+  const double margin = std::min(switch_margin * span.upper, 0.01 * span.width());
   std::array<Vector, n_sdirk_stages> changes;
   Vector stage;
   Vector error = Vector::Zero(masses.size());

@@ -74,11 +74,23 @@ EigenPairs eigen_pairs(const MatrixXd &matrix, bool is_symmetric) {
   return {solver.eigenvalues(), solver.eigenvectors()};
 }
 
-VectorXd least_squares(const MatrixXd &gram, const VectorXd &products) {
-  const VectorXd scale = gram.diagonal().cwiseMax(1e-300).cwiseSqrt().cwiseInverse();
-  MatrixXd scaled = scale.asDiagonal() * gram * scale.asDiagonal();
-  scaled.diagonal().array() += 1e-13;
-  return scale.cwiseProduct(scaled.partialPivLu().solve(VectorXd(scale.cwiseProduct(products))));
+std::vector<PowerSum> power_sums(const MatrixXd &matrix, double count) {
+  const Eigen::Index n = matrix.rows();
+  VectorXd sum = VectorXd::Unit(n, 0);
+  if (std::isinf(count))
+    return {{count, MatrixXd(MatrixXd::Identity(n, n) - matrix).partialPivLu().solve(sum)}};
+  std::vector<PowerSum> sums;
+  VectorXd whole = VectorXd::Zero(n);
+  MatrixXd power = matrix;
+  for (double n_terms = 1; n_terms <= count; n_terms *= 2) {
+    sums.push_back({n_terms, sum});
+    if (std::fmod(std::floor(count / n_terms), 2) == 1)
+      whole = sum + power * whole;
+    sum += power * sum;
+    power *= power;
+  }
+  sums.push_back({count, whole});
+  return sums;
 }
 
 ProjectedFlow::ProjectedFlow(MatrixXd projection, double shift, bool is_symmetric)

@@ -24,9 +24,14 @@ struct EigenPairs {
 
 /// Empty if the iteration fails.
 EigenPairs eigen_pairs(const Eigen::MatrixXd &matrix, bool is_symmetric);
-/// Solves the normal equations, from the products of some columns with each other and with a
-/// target.
-Eigen::VectorXd least_squares(const Eigen::MatrixXd &gram, const Eigen::VectorXd &products);
+
+/// A sum of Hᵏ e₁ over k < count.
+struct PowerSum {
+  double count;
+  Eigen::VectorXd coordinates;
+};
+/// The sums for 1, 2, 4, ... terms and lastly for `count`. If that is infinite, only the last.
+std::vector<PowerSum> power_sums(const Eigen::MatrixXd &matrix, double count);
 
 /// With B = shift / (shift + L) projected to the matrix H on a Krylov space of (B - 1) u, gives
 /// the coordinates of (exp(-t L) - 1) u, per unit length of (B - 1) u.

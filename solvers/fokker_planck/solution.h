@@ -36,6 +36,10 @@ struct Solution {
   /// If the solve stalls, the readings up to then are kept.
   Solution(std::unique_ptr<Level> any_level, const Task &task, Journal *journal = nullptr);
 
+  /// A bound on the share of the mass that is misplaced because `time` was reached by solving for a
+  /// limit or by skipping periods.
+  double iteration_error(double time) const;
+
   std::unique_ptr<Level> level;
   Form form = Form::conservative;
   Form mode_form = Form::conservative;
@@ -48,7 +52,9 @@ struct Solution {
   double limit_leak = 0;
   /// The last output time up to which the box held nearly all the mass.
   double contained_until = -1;
+  std::vector<double> iteration_errors; ///< For each output time, and one for later times.
   std::optional<std::string> stall;
+  bool is_out_of_reach = false; ///< Whether the stall would recur on any finer mesh.
 };
 
 } // namespace rhoflow::conforming

@@ -3,6 +3,7 @@
 #include "solvers/analysis/switches.h"
 #include "solvers/fokker_planck/continuum.h"
 #include "solvers/fokker_planck/fields.h"
+#include "solvers/fokker_planck/gradient_force.h"
 #include "solvers/fokker_planck/hidden_layers.h"
 #include "solvers/fokker_planck/rare_events.h"
 #include "solvers/fokker_planck/refinement.h"
@@ -70,15 +71,15 @@ Results solve_part(FokkerPlanckProblem problem, Checks &checks, Observer &observ
   }
   observer.note(
       std::format("Mesh up to t = {:g}: {}.", problem.output_times.back(), refined.mesh_summary));
-  if (solution.modes.size() < n_eigenvalues)
+  if (n_eigenvalues > 0)
     settle_continuum(
-        model, task, scout.typical_diffusion(), solution.modes.size(),
+        task, scout.typical_diffusion(),
         [&](const Model &narrowed, const Task &own, double width) {
           Budget fresh(work_limit);
           return refine_to_tolerance(narrowed, own, first_mesh(scout, width, observer), fresh,
                                      observer);
         },
-        refined.results, observer);
+        refined, observer);
   if (!rerun)
     cut_short([&] { sharpen_rare_results(model, refined); });
   if (scout.may_miss_wells() && !refined.results.shortfall)
@@ -199,6 +200,12 @@ Results solve_conforming(const Model &model, Observer &observer, const Rerun &re
 
 Results solve_fokker_planck(const FokkerPlanckProblem &problem, Observer &observer,
                             const Rerun &rerun) {
+  if (const auto gradient = rerun ? std::nullopt : as_gradient_flow(problem)) {
+    Results results = solve_fokker_planck(*gradient, observer);
+    std::erase_if(results.estimates,
+                  [](const Estimate &one) { return one.quantity == "free_energy"; });
+    return results;
+  }
   const Model model(problem);
   const Team::Scope scope(rerun ? Team::alone() : Team::current());
   return blaming_geometry(problem, [&] {

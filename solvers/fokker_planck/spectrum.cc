@@ -3,10 +3,15 @@
 #include "solvers/fokker_planck/arnoldi.h"
 #include "solvers/fokker_planck/small_dense.h"
 
+#include <numbers>
 #include <random>
+#include <ranges>
 
 namespace rhoflow::conforming {
 namespace {
+
+/// A shift resolves rates down to this share of itself.
+constexpr double resolved_share = 1e-3;
 
 struct RitzPair {
   std::complex<double> rate;
@@ -17,13 +22,12 @@ struct RitzPair {
 /// The eigenvalues of L nearest to -shift.
 class ShiftedSearch {
 public:
-  ShiftedSearch(const Generator &generator, double shift, unsigned count)
-      : generator(generator), resolvent(generator, shift),
-        arnoldi(resolvent, {generator.n_exits() == 0, true}, 60 + 10 * count) {
-    // One start finds one vector of each eigenspace, so repeated eigenvalues need several.
-    const unsigned dim = generator.space->dim;
-    const unsigned n_starts = std::min(count, dim == 1 ? 3 : 6 * (dim - 1));
-    std::mt19937_64 random(1 + generator.space->team->rank);
+  /// One start finds one vector of each eigenspace, so repeated eigenvalues need several.
+  ShiftedSearch(const Resolvent &resolvent, unsigned n_starts, unsigned max_size, unsigned seed = 0)
+      : generator(resolvent.generator), resolvent(resolvent),
+        arnoldi(resolvent, {generator.n_exits() == 0, true}, max_size) {
+    const Team &team = *generator.space->team;
+    std::mt19937_64 random(1 + team.rank + seed * team.size);
     for (unsigned k = 0; k < n_starts; ++k) {
       Vector start(generator.mass.size());
       for (double &value : start)
@@ -33,6 +37,12 @@ public:
       arnoldi.add_start(arnoldi.image(start));
     }
   }
+
+  /// With room and starts for `count` eigenvalues.
+  ShiftedSearch(const Resolvent &resolvent, unsigned count)
+      : ShiftedSearch(resolvent,
+                      std::min(count, std::max(3U, 6 * (resolvent.generator.space->dim - 1))),
+                      80 + 12 * count) {}
 
   /// Grows the basis until `is_enough` holds for the pairs, nearest first, or it is full.
   std::vector<RitzPair> run(const std::function<bool(const std::vector<RitzPair> &)> &is_enough) {
@@ -48,12 +58,31 @@ public:
   Mode mode(const RitzPair &pair) const {
     // One more product removes the rough part of the error.
     Vector shape = arnoldi.image(arnoldi.combine(pair.coordinates));
-    return {pair.rate.real(), shape / generator.norm(shape)};
+    return {pair.rate.real(), shape / generator.norm(shape), pair.rate.imag()};
+  }
+
+  /// For a single start: how small a part of it a mode with this eigenvalue would have to be, to
+  /// have stayed hidden. The next basis vector p(B) start has norm 1, so that is 1 / |p| at the
+  /// eigenvalue of B, where p has the Ritz values as its roots. Converged roots hide nothing.
+  double hidden_share(std::complex<double> rate, const std::vector<RitzPair> &found) const {
+    if (arnoldi.is_exhausted())
+      return 0;
+    const auto of_b = [&](std::complex<double> z) {
+      return resolvent.shift / (resolvent.shift + z);
+    };
+    double nearest_open = 1;
+    for (const RitzPair &pair : found)
+      if (!pair.has_converged)
+        nearest_open = std::min(nearest_open, std::abs(of_b(rate) - of_b(pair.rate)));
+    double logarithm = arnoldi.log_growth();
+    for (const RitzPair &pair : found)
+      logarithm -= std::log(std::max(std::abs(of_b(rate) - of_b(pair.rate)), nearest_open));
+    return std::exp(logarithm);
   }
 
 private:
   const Generator &generator;
-  Resolvent resolvent;
+  const Resolvent &resolvent;
   Arnoldi arnoldi;
 
   std::vector<RitzPair> pairs() const {
@@ -68,9 +97,13 @@ private:
           std::hypot((remainder * real).norm(), (remainder * imaginary).norm()) /
           std::abs(values[k]);
       const double error = generator.is_symmetric() ? 30 * residual * residual : residual;
-      const double allowed = generator.level.accuracy * std::max(std::abs(1.0 - values[k]), 1e-3);
-      found.push_back({resolvent.shift * (1.0 / values[k] - 1.0),
-                       values[k].imag() < 0 ? imaginary : real, error <= std::max(allowed, 1e-14)});
+      const std::complex<double> rate = resolvent.shift * (1.0 / values[k] - 1.0);
+      // It is the real part that must be accurate.
+      const double size = std::abs(1.0 - values[k]);
+      const double share =
+          size < resolved_share ? resolved_share : size * std::abs(rate.real()) / std::abs(rate);
+      found.push_back({rate, values[k].imag() < 0 ? imaginary : real,
+                       error <= std::max(generator.level.accuracy * share, 1e-14)});
     }
     std::ranges::sort(found, {},
                       [&](const RitzPair &p) { return std::abs(p.rate + resolvent.shift); });
@@ -85,32 +118,29 @@ bool first_have_converged(const std::vector<RitzPair> &pairs, std::size_t count,
          });
 }
 
-/// Each pass moves the shift down to the rates that were lost in the round-off of the last.
+/// The modes nearest to -shift. Each pass moves the shift down to the rates that were lost in the
+/// round-off of the last.
 std::vector<Mode> modes_below(const Generator &generator, unsigned count, double shift,
                               double ceiling) {
-  const double least_shift =
-      1e-15 * total(*generator.space, generator.diagonal) / generator.space->n_whole_nodes;
+  const double least_shift = least_rate(generator) / resolved_share;
   std::vector<Mode> modes;
-  for (int pass = 0; count > 0; ++pass) {
-    // An eigenvalue farther from the shift may yet have a smaller real part.
-    const unsigned n_sought =
-        generator.is_symmetric() || generator.space->dim == 1 ? count : 2 * count + 3;
-    ShiftedSearch search(generator, shift, n_sought);
-    auto pairs = search.run(
-        [&](const auto &found) { return first_have_converged(found, n_sought, ceiling); });
+  for (int n_failures = 0; count > 0;) {
+    const Resolvent resolvent(generator, shift);
+    ShiftedSearch search(resolvent, count);
+    auto pairs =
+        search.run([&](const auto &found) { return first_have_converged(found, count, ceiling); });
     if (!first_have_converged(pairs, count, ceiling)) {
-      if (pass == 5 || pairs.size() < count)
+      if (++n_failures > 5 || pairs.size() < count)
         throw Stalled("the eigenvalues did not converge");
       shift = std::max(0.3 * std::abs(pairs[count - 1].rate), 0.01 * shift);
       continue;
     }
+    pairs.resize(count);
     pairs.erase(std::ranges::find(pairs, false, &RitzPair::has_converged), pairs.end());
-    std::ranges::sort(pairs, {}, [](const RitzPair &pair) { return pair.rate.real(); });
-    pairs.resize(std::min<std::size_t>(count, pairs.size()));
     count = 0;
     double next_shift = std::max(1e-9 * shift, least_shift);
     for (const RitzPair &pair : pairs)
-      if (std::abs(pair.rate) < 1e-3 * shift && shift > least_shift) {
+      if (std::abs(pair.rate) < resolved_share * shift && shift > least_shift) {
         ++count;
         next_shift = std::max(next_shift, std::abs(pair.rate));
       } else if (pair.rate.real() < ceiling)
@@ -120,66 +150,171 @@ std::vector<Mode> modes_below(const Generator &generator, unsigned count, double
   return modes;
 }
 
-/// The least over all directions of f(r n) / r, by a pattern search from many starts.
-double least_slope(const Model &model, double radius) {
-  const Tape potential(model.problem.potential);
-  const auto slope = [&](Vec direction) {
-    Vec base;
-    for (unsigned d = 0; d < 3; ++d) {
-      const Interval side = d < model.dim ? model.domain[d] : Interval{0, 0};
-      base[d] = side.is_bounded() ? side.centre() : std::clamp(0.0, side.lower, side.upper);
-      if (std::isfinite(direction[d] > 0 ? side.upper : side.lower))
-        direction[d] = 0;
-    }
-    const double value = potential(base + radius * normalized(direction)) / radius;
-    return std::isnan(value) || norm(direction) == 0 ? infinity : value;
-  };
-  std::mt19937_64 random(1);
-  const auto draw = [&] {
-    Vec direction;
-    for (unsigned d = 0; d < model.dim; ++d)
-      direction[d] = std::normal_distribution()(random);
-    return normalized(direction);
-  };
-  double least = infinity;
-  for (int start = 0; start < 12; ++start) {
-    Vec best = draw();
-    double value = slope(best);
-    const int n_trials = model.dim == 2 ? 6 : 80;
-    for (double reach = 1; reach > 1e-11 && model.dim > 1 && value < 1e4 * least; reach *= 0.7)
-      for (int trial = 0; trial < n_trials; ++trial) {
-        const Vec candidate = normalized(best + reach * draw());
-        if (const double other = slope(candidate); other < value)
-          std::tie(best, value) = std::pair(candidate, other);
-      }
-    least = std::min(least, value);
+/// How fast the flow turns: locally, by the eigenvalues of its Jacobian; on a loop as wide as the
+/// density; or around a periodic axis.
+double turning_rate(const Generator &generator, double pace) {
+  constexpr std::size_t n_samples = 400;
+  const Space &space = *generator.space;
+  std::vector<Columns> slopes;
+  for (const Samples &component : generator.coefficients.velocity) {
+    std::vector<double> values(space.n_points());
+    for (std::size_t point = 0; point < values.size(); ++point)
+      values[point] = component[point];
+    slopes.push_back(gradient_at_points(space, values));
   }
-  return least;
+  const Model &model = generator.level.model;
+  double fastest = 2 * pace;
+  Eigen::MatrixXd jacobian(space.dim, space.dim);
+  for (std::size_t c = 0; c < space.n_cells(); c += 1 + space.n_cells() / n_samples) {
+    const std::size_t middle = c * space.n_local + space.n_local / 2;
+    for (unsigned i = 0; i < space.dim; ++i) {
+      if (model.periodic[i])
+        fastest = std::max(fastest, 2 * std::numbers::pi / model.domain[i].width() *
+                                        std::abs(generator.coefficients.velocity[i][middle]));
+      for (unsigned j = 0; j < space.dim; ++j)
+        jacobian(i, j) = slopes[i][j][middle];
+    }
+    for (const auto value : eigen_pairs(jacobian, false).values)
+      fastest = std::max(fastest, value.imag());
+  }
+  return space.team->max(fastest);
 }
 
-/// On a line the drift b and the diffusion D may tend to constants, and the edge is b² / 4 D.
-double edge_on_line(const Model &model, double radius) {
-  const FokkerPlanckProblem &problem = model.problem;
-  const Formula drift = problem.force[0] - problem.potential.derivative(0);
-  double edge = infinity;
-  for (const double side : {model.domain[0].lower, model.domain[0].upper})
-    if (std::isinf(side)) {
-      const Point far{std::copysign(radius, side)};
-      const double speed = drift(far) - problem.diffusion[0].derivative(0)(far) / 2;
-      if (const double value = speed * speed / (4 * problem.diffusion[0](far)); value < edge)
-        edge = value;
+/// Completes the modes that are nearest to -shift to those with the least real parts. A mode that
+/// oscillates fast lies far from zero, but in a strip along the imaginary axis. With a shift as
+/// large as the strip is high, that maps to the rim of B's spectrum, which Arnoldi's method finds
+/// first.
+class StripSearch {
+public:
+  StripSearch(const Generator &generator, std::vector<Mode> &modes, double near_shift, double pace)
+      : generator(generator), modes(modes), count(modes.size()), near_shift(near_shift),
+        spacing(1.25 * turning_rate(generator, pace)), height(spacing),
+        resolvent(generator, (count > 2 ? 1 : 0.5) * spacing) {
+    for (const Mode &mode : modes)
+      radius = std::max(radius, (1 - same_share) * std::abs(eigenvalue(mode) + near_shift));
+  }
+
+  void run() {
+    // One start finds one vector of each eigenspace, so a mode that it finds may have a twin.
+    for (unsigned seed = 1; add_modes(seed);) {
+      const double last = fit_strip({}) * (1 - 30 * generator.level.accuracy);
+      if (std::ranges::none_of(modes, [&](const Mode &mode) {
+            return mode.rate < last && !is_near(eigenvalue(mode));
+          }))
+        break;
+      ++seed;
     }
-  return edge;
-}
+  }
+
+private:
+  /// Eigenvalues that differ by less than this share may be one and the same.
+  static constexpr double same_share = 1e-3;
+  /// A random start holds far more than this of each smooth mode.
+  static constexpr double negligible_share = 1e-3;
+  static constexpr unsigned max_size = 300;
+
+  const Generator &generator;
+  std::vector<Mode> &modes;
+  std::size_t count;
+  double near_shift;
+  double spacing; ///< A bound on that of the harmonics.
+  double height;
+  Resolvent resolvent;
+  double radius = 0; ///< All modes this close to -near_shift are known.
+
+  static std::complex<double> eigenvalue(const Mode &mode) { return {mode.rate, mode.frequency}; }
+  bool is_near(std::complex<double> rate) const { return std::abs(rate + near_shift) < radius; }
+  bool is_sought(const RitzPair &pair) const {
+    return !is_near(pair.rate) && std::abs(pair.rate.imag()) <= height;
+  }
+
+  /// The strip's width: the last of the least real parts, among the modes and the new pairs. Also
+  /// raises the strip to hold the next harmonic of each slower mode, which decays faster than that.
+  double fit_strip(const std::vector<RitzPair> &pairs) {
+    std::vector<std::complex<double>> rates(std::from_range,
+                                            modes | std::views::transform(eigenvalue));
+    for (const RitzPair &pair : pairs)
+      if (pair.has_converged && is_sought(pair) &&
+          std::ranges::none_of(modes, [&](const Mode &mode) {
+            return std::abs(eigenvalue(mode) - pair.rate) <= same_share * std::abs(pair.rate);
+          }))
+        rates.push_back(pair.rate);
+    std::ranges::sort(rates, {}, [](std::complex<double> rate) { return rate.real(); });
+    const double width = rates[count - 1].real();
+    for (const auto rate : rates)
+      if (rate.real() < (1 - same_share) * width)
+        height = std::max(height, std::abs(rate.imag()) + spacing);
+    return width;
+  }
+
+  /// A polynomial with no roots in the strip is least on its side.
+  bool is_complete(const ShiftedSearch &search, const std::vector<RitzPair> &pairs) {
+    constexpr int n_samples = 32;
+    const double height_before = height;
+    const double width = fit_strip(pairs);
+    if (height > height_before)
+      return is_complete(search, pairs);
+    std::vector<double> frequencies;
+    for (int k = 0; k <= n_samples; ++k)
+      frequencies.push_back(height * k / n_samples);
+    for (const RitzPair &pair : pairs)
+      if (is_sought(pair) && !pair.has_converged) {
+        if (pair.rate.real() <= width)
+          return false;
+        frequencies.push_back(pair.rate.imag());
+      }
+    return !pairs.empty() && std::ranges::all_of(frequencies, [&](double frequency) {
+      return is_near({width, frequency}) ||
+             search.hidden_share({width, frequency}, pairs) < negligible_share;
+    });
+  }
+
+  /// Whether the shape lies outside the span of the known modes with its eigenvalue.
+  bool is_new(const Mode &candidate) const {
+    std::vector<Vector> basis;
+    const auto remainder = [&](Vector shape) {
+      for (const Vector &known : basis)
+        shape -= generator.inner(known, shape) * known;
+      return shape;
+    };
+    for (const Mode &mode : modes)
+      if (std::hypot(mode.rate - candidate.rate,
+                     std::abs(mode.frequency) - std::abs(candidate.frequency)) <=
+          same_share * std::abs(eigenvalue(candidate))) {
+        const Vector rest = remainder(mode.shape);
+        basis.emplace_back(rest / generator.norm(rest));
+      }
+    // Far more than the error of a converged shape, and far less than a random twin's distance.
+    return generator.norm(remainder(candidate.shape)) > 0.01;
+  }
+
+  bool add_modes(unsigned seed) {
+    ShiftedSearch search(resolvent, 1, max_size, seed);
+    const auto pairs = search.run([&](const auto &found) { return is_complete(search, found); });
+    if (!is_complete(search, pairs))
+      throw Stalled("a slower mode that oscillates could not be ruled out");
+    const double width = fit_strip(pairs);
+    const std::size_t n_before = modes.size();
+    for (const RitzPair &pair : pairs)
+      if (pair.has_converged && is_sought(pair) && pair.rate.real() <= width)
+        if (Mode mode = search.mode(pair); is_new(mode))
+          modes.push_back(std::move(mode));
+    return modes.size() > n_before || seed == 1;
+  }
+};
 
 } // namespace
 
 std::vector<Mode> slowest_modes(const Generator &generator, unsigned count, double pace,
                                 const Continuum &continuum) {
   const double edge = continuum.edge;
-  auto modes = continuum.is_approached
-                   ? std::vector<Mode>()
-                   : modes_below(generator, count, std::min(0.3 * pace, 0.1 * edge), 0.9 * edge);
+  const double shift = std::min(0.3 * pace, 0.1 * edge);
+  auto modes = continuum.is_approached ? std::vector<Mode>()
+                                       : modes_below(generator, count, shift, 0.9 * edge);
+  // The spectrum is real in detailed balance, which holds on any line that is not a ring.
+  if (const Model &model = generator.level.model;
+      !model.is_gradient_flow && (model.dim > 1 || model.periodic[0]))
+    StripSearch(generator, modes, shift, pace).run();
   // The modes of the truncated continuum crowd the edge. Shifts that close in on it set those just
   // below apart from them.
   const double closest = 0.3 * generator.level.model.problem.tolerance.value;
@@ -187,7 +322,8 @@ std::vector<Mode> slowest_modes(const Generator &generator, unsigned count, doub
        gap *= 0.1) {
     const Interval band{edge * (1 - gap), edge * (1 - 0.1 * gap)};
     const unsigned n_missing = count - modes.size();
-    ShiftedSearch search(generator, -band.lower, n_missing);
+    const Resolvent resolvent(generator, -band.lower);
+    ShiftedSearch search(resolvent, n_missing);
     const auto is_enough = [&](const auto &found) {
       return first_have_converged(found, n_missing, band.upper);
     };
@@ -200,21 +336,11 @@ std::vector<Mode> slowest_modes(const Generator &generator, unsigned count, doub
   return modes;
 }
 
-double continuum_edge(const Model &model) {
-  if (std::ranges::all_of(model.domain, &Interval::is_bounded) ||
-      (model.dim > 1 && !model.is_gradient_flow))
-    return infinity;
-  const auto edge_at = [&](double radius) {
-    if (model.dim == 1)
-      return edge_on_line(model, radius);
-    const double slope = std::max(0.0, least_slope(model, radius));
-    return slope * slope / (4 * *model.problem.temperature);
-  };
-  const double near = edge_at(1e14);
-  const double far = near < infinity ? edge_at(1e16) : infinity;
-  if (far > 1.01 * near)
-    return infinity;
-  return far < 0.99 * near ? 0 : far;
+double least_rate(const Generator &generator) {
+  // Residuals in flux form make up for the round-off of ordinary factors down to this shift.
+  constexpr double least_refined_shift = 1e-13;
+  return (resolves_rare_events(generator) ? least_share : resolved_share * least_refined_shift) *
+         total(*generator.space, generator.diagonal) / generator.space->n_whole_nodes;
 }
 
 } // namespace rhoflow::conforming

@@ -7,15 +7,23 @@ namespace rhoflow::conforming {
 struct Mode {
   double rate; ///< The real part of an eigenvalue of L.
   Vector shape;
+  double frequency = 0; ///< Its imaginary part.
 
   template <class Archive>
   void serialize(Archive &archive) {
-    archive(rate, shape);
+    archive(rate, shape, frequency);
   }
 };
 
 struct Continuum {
+  enum class Kind {
+    known,     ///< It starts at the edge, which is infinite if there is none.
+    estimated, ///< It starts near the edge.
+    undecided  ///< There may be one, which starts anywhere. The edge is infinite.
+  };
+
   double edge = infinity;
+  Kind kind = Kind::known;
   /// Whether to look only for rates within a tenth of the edge, which takes a very wide box.
   bool is_approached = false;
 };
@@ -26,7 +34,7 @@ struct Continuum {
 std::vector<Mode> slowest_modes(const Generator &generator, unsigned count, double pace,
                                 const Continuum &continuum = {});
 
-/// Where the continuous spectrum of an unbounded problem starts. Infinite if it has none.
-double continuum_edge(const Model &model);
+/// Smaller rates are lost in this generator's round-off.
+double least_rate(const Generator &generator);
 
 } // namespace rhoflow::conforming
