@@ -7,6 +7,7 @@
 #include <csignal>
 #include <cstdio>
 #include <semaphore.h>
+#include <utility>
 
 namespace rhoflow {
 namespace {
@@ -35,11 +36,12 @@ bool wait_for_signal(double time_limit) {
   timespec end{};
   clock_gettime(CLOCK_MONOTONIC, &end);
   end.tv_sec += std::llround(std::min(time_limit + overrun, 1e9));
-  while (sem_clockwait(&signalled, CLOCK_MONOTONIC, &end) != 0)
+  for (bool is_writing = false; sem_clockwait(&signalled, CLOCK_MONOTONIC, &end) != 0;)
     if (errno == ETIMEDOUT) {
-      if (n_cuts() == 0)
+      if (n_cuts() == 0 || std::exchange(is_writing, true))
         return false;
-      end.tv_sec = std::numeric_limits<int>::max();
+      // The limit was heeded, so the results are being written.
+      end.tv_sec += std::llround(std::min(4 * overrun, 1e9));
     }
   return true;
 }

@@ -55,11 +55,25 @@ public:
   ColumnReader(const TableLayout &layout, const std::string &file, std::vector<std::size_t> wanted)
       : layout(layout), file(file), positions(std::move(wanted)), columns(positions.size()),
         starts_with_numbers(std::ranges::any_of(
-            layout.sample, [](const Cells &row) { return number_in(row.front()).has_value(); })) {}
+            layout.sample, [](const Cells &row) { return number_in(row.front()).has_value(); })) {
+    // A decimal comma in any column makes 1.250 doubtful in all.
+    for (RecordCursor record = layout.records();
+         record.line <= layout.header_line + layout.sample.size() && record.next();)
+      for (const std::string_view cell : record.cells)
+        if (DecimalMarks alone; cell.contains(',') && number_in(cell) && !is_remark(record)) {
+          alone.see(cell, record.line);
+          if (!alone.ambiguity())
+            marks.see(cell, record.line);
+        }
+  }
 
   void add(const RecordCursor &record) {
     if (lists_fields(record) && layout.names_in(record) != layout.names_in(layout.records()))
       throw refusal(record, "the FIELDS change here; split the file");
+    if (trimmed(record.text).starts_with('#') && is_row_of_words(record.cells))
+      if (const auto names = layout.names_in(record), first = layout.names_in(layout.records());
+          names != first && std::ranges::is_permutation(names, first))
+        throw refusal(record, "the columns change their order here; split the file");
     if (is_remark(record) || is_commented_out(record))
       return leave_out(record, "a comment",
                        !lists_fields(record) && !is_row_of_words(record.cells));
@@ -141,6 +155,10 @@ private:
       else if (fault.empty())
         fault = bad_value(record, positions[k]);
     }
+    // A total may stand above the footnotes.
+    if (!fault.empty() && n_rows() > 1 &&
+        (doubtful.empty() || doubtful.back().index + 2 < n_rows()))
+      doubtful.push_back(doubt_about(last_row, last_line, n_rows() - 2));
     std::swap(row_before, last_row);
     std::swap(last_row, row);
     last_line = record.line;
@@ -158,7 +176,7 @@ private:
     constexpr std::size_t max_footnotes = 100;
     if (label.empty() && ++n_bad_rows > max_footnotes)
       throw InputError(std::ranges::find_if(doubtful, [](const DoubtfulRow &one) {
-                         return one.label.empty();
+                         return one.label.empty() && !one.fault.empty();
                        })->fault);
   }
 
@@ -227,8 +245,11 @@ std::vector<CsvFile::Content> CsvFile::contents() const {
   constexpr std::size_t n_compared_rows = 1000;
   std::vector<Survey> surveys(layout.header.size());
   std::size_t n_rows = 0;
+  // R calls its row numbers X when it has read them back.
+  bool starts_with_row_numbers = layout.header.size() > 2 && layout.header.front() == "X";
   visit_plain_rows(layout, [&](const Cells &row) {
     const bool is_compared = ++n_rows <= n_compared_rows;
+    starts_with_row_numbers &= parsed<std::size_t>(row.front()) == n_rows;
     for (auto &&[cell, survey] : std::views::zip(row, surveys)) {
       if (cell.empty() || (survey.has_numbers && !is_compared))
         continue;
@@ -249,7 +270,8 @@ std::vector<CsvFile::Content> CsvFile::contents() const {
     const bool never_repeats = survey.values.size() == survey.n_filled;
     const bool is_constant =
         survey.values.size() == 1 && survey.n_filled == std::min(n_rows, n_compared_rows);
-    if (is_made_up(name) || (names_an_index(name) && never_repeats && !survey.has_fractions))
+    if (is_made_up(name) || (starts_with_row_numbers && all.empty()) ||
+        (names_an_index(name) && never_repeats && !survey.has_fractions))
       all.push_back(Content::index);
     else if (survey.has_numbers || n_rows == 0)
       all.push_back(Content::numbers);

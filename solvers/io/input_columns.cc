@@ -51,6 +51,13 @@ std::vector<std::string> columns_for_inputs(const CsvFile &table, const std::str
   for (std::size_t k = 0; k < inputs.size(); ++k)
     if (const auto found = names_like(inputs[k], others); !found.empty())
       namesakes[k] = found.size() == 1 ? others[found.front()] : table.name_of(inputs[k]);
+  // R's row numbers have a name that an input may have too.
+  if (std::ranges::contains(namesakes, "X") && others.size() > inputs.size() &&
+      others.front() == "X" && candidate_columns(table, target).front().second == Content::index)
+    throw InputError(keys::input_columns,
+                     std::format("in {}, the column 'X' counts the rows, and may not be meant as "
+                                 "an input; name one column for each input",
+                                 table.file));
   if (!std::ranges::contains(namesakes, "") &&
       std::set(namesakes.begin(), namesakes.end()).size() == inputs.size())
     return namesakes;

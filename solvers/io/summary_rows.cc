@@ -44,7 +44,8 @@ std::optional<SummaryWord> summary_word(std::string_view label) {
     return all;
   }();
   std::string text = folded(label);
-  std::ranges::replace_if(text, [](char c) { return c == ':' || c == '.' || c == '#'; }, ' ');
+  std::ranges::replace_if(
+      text, [](char c) { return c == ':' || c == '.' || c == '#' || c == '('; }, ' ');
   text = folded(text);
   if (const auto whole = words.find(text); whole != words.end())
     return whole->second;
@@ -128,6 +129,10 @@ public:
     const auto word = categories.contains(row.label) ? std::nullopt : summary_word(row.label);
     const bool is_summary = word ? bears_out(*word, row, is_closing && n_above() > 1)
                                  : is_closing && (row.is_prose || is_plain_total(row));
+    if (is_closing && follows_summary && !is_summary && row.fault.empty())
+      throw InputError(std::format("{}, line {}: this row follows a summary, and may be one too; "
+                                   "remove it or, if it is data, move it up",
+                                   file, row.line));
     follows_summary = follows_summary || is_summary;
     if (is_summary)
       return false;
@@ -175,13 +180,14 @@ private:
     if (row.index == 0)
       return word.statistic == Statistic::sum && columns.front().size() > 2 && heads_its_terms(row);
     const std::size_t n = n_explained(row, word.statistic);
-    if (!is_closing || !word.is_certain)
-      return (is_closing || is_additive) && n > 0 &&
-             std::cmp_equal(n, std::ranges::count_if(columns, [&](const auto &column) {
-                              return !std::isnan(column[row.index]);
-                            }));
+    const bool is_all_explained =
+        n > 0 && std::cmp_equal(n, std::ranges::count_if(columns, [&](const auto &column) {
+                                  return !std::isnan(column[row.index]);
+                                }));
+    if (!is_closing || (!word.is_certain && (is_all_explained || n == 0 || !is_additive)))
+      return (is_closing || is_additive) && is_all_explained;
     // The total of a pivot table may be a mean.
-    if (n == 0 && n_explained(row, Statistic::mean) == 0)
+    if (!word.is_certain || (n == 0 && n_explained(row, Statistic::mean) == 0))
       throw InputError(std::format("{}, line {}: the row '{}' looks like a summary, but its "
                                    "numbers do not match the rows above; remove it or, if it is "
                                    "data, rename it",
@@ -189,15 +195,15 @@ private:
     return true;
   }
 
-  /// Whether the last row holds the exact sums of the others, without a label that says so.
+  /// Whether a closing row holds the sums of the others, without a label that says so.
   bool is_plain_total(const DoubtfulRow &row) const {
     constexpr double least_terms = 3;
-    if (row.index + 1 != columns.front().size() || n_above() < least_terms)
+    if (n_above() < least_terms)
       return false;
     bool stands_out = false;
     for (std::size_t k = 0; k < columns.size(); ++k) {
       const double value = columns[k][row.index];
-      if (!std::isnan(value) && !whole[k].explains(Statistic::sum, value, 0))
+      if (!std::isnan(value) && !whole[k].explains(Statistic::sum, value, row.last_digits[k]))
         return false;
       stands_out = stands_out || std::abs(value) > whole[k].size();
     }

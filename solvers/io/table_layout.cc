@@ -145,7 +145,8 @@ void TableLayout::fit_to_sample(bool has_quoted_starts) {
     if (!start || std::ranges::any_of(row, [](auto cell) { return cell.contains('.'); }))
       may_have_decimal_commas = false;
   }
-  has_row_names = !is_padded && !may_have_decimal_commas && starts.size() == sample.size() &&
+  has_row_names = !trimmed(from_header).starts_with('#') && !is_padded &&
+                  !may_have_decimal_commas && starts.size() == sample.size() &&
                   mostly([](const Cells &row) { return !row.back().empty(); });
   if (has_row_names)
     header.insert(header.begin(), "");

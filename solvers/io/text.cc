@@ -97,7 +97,9 @@ std::vector<std::string> split_list(std::string_view text, char separator) {
   int depth = 0;
   for (std::size_t i = 0; i < text.size(); ++i) {
     depth += (text[i] == '(') - (text[i] == ')');
-    if (text[i] == separator && depth <= 0) {
+    if (text.substr(i).starts_with("||"))
+      ++i; // This is a formula's "or".
+    else if (text[i] == separator && depth <= 0) {
       items.emplace_back(trimmed(text.substr(start, i - start)));
       start = i + 1;
     }

@@ -141,7 +141,8 @@ Outcome Recorder::finish(Outcome outcome, std::vector<ReportTable> tables,
     write_report(outcome.verdict, std::move(tables), std::move(plots));
     record.outcome = is_unfinished ? "" : packed(outcome);
     write_checkpoint(folder.file(std::string(RunRecord::file_name)), record.stored());
-    if (resumption.keeps_earlier)
+    // Work that was cut short may have found less than the folder holds.
+    if (resumption.keeps_earlier || is_unfinished)
       folder.keep_earlier_run();
   }
   folder.commit();

@@ -51,9 +51,6 @@ Outcome solve_and_record(const Study &study, RunRecorder &recorder) {
   recorder.describe(study.describe());
   const Findings findings = solve_and_check(study, recorder);
   const auto &[solved, sampled, rows, verdict] = findings;
-  // A run that has found nothing does not replace one that has.
-  recorder.resumption.keeps_earlier |=
-      recorder.was_cut_short() && rows.empty() && recorder.resumption.may_overwrite;
   recorder.finish_series();
   recorder.write("results.csv", results_csv(rows));
   std::vector<Plot> plots = recorder.densities.plots(sampled);

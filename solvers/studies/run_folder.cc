@@ -87,7 +87,8 @@ public:
       throw InputError(*error);
     }
     const bool may_overwrite = options.overwrite || (stopped && stopped->may_overwrite);
-    const bool was_cut_short = finished && finished->outcome.empty();
+    const bool was_cut_short =
+        finished && finished->outcome.empty() && finished->identity == wanted.identity;
     return {true, may_overwrite, !may_overwrite && !was_cut_short};
   }
 

@@ -70,6 +70,23 @@ TEST(SavedTables, KeepRowsApartWhateverTheirQuotes) {
   expect_refusal("x,y,\"a\nb\"\n1,1,\"c\nd\"\n2,?,e\n", "line 5, column 'y'");
 }
 
+TEST(SavedTables, TakeNoClosingSummaryForData) {
+  const std::string rows = "name,x,y\na,1,1\nb,2,4\nc,3,9\nd,4,16\n";
+  expect_squares(
+      {rows + ",10,30\nSource: a survey,,\n", rows + "Total(n=4),10,30\nSource: a survey,,\n"});
+  expect_refusal(rows + "Column total,2.5,30\n", "looks like a summary");
+  expect_refusal(rows + "Min,1,1\nMax,4,16\nRange,3,15\n", "follows a summary");
+}
+
+TEST(SavedTables, RefuseColumnsThatCouldBeReadInTwoWays) {
+  expect_refusal("x;y;share\n1;1;0,25\n2;1.250;0,5\n", "thousands separator");
+  expect_refusal("# x y\n1 0.50 0.01\n2 0.70 0.01\n", "3 cells");
+  expect_refusal("# x y\n1 1\n2 4\n# y x\n9 3\n", "change their order");
+  const Scratch scratch;
+  const CsvFile from_r(scratch.write("r.csv", "X,times,y\n1,0.5,1\n2,0.7,4\n3,1.5,9\n"), "y");
+  EXPECT_EQ(feature_columns(from_r, "y"), Texts{"times"});
+}
+
 TEST(SavedTables, LineRowsUpWithTheirHeader) {
   expect_squares({"#x\t\ty\t\t+/-\n1\t1\t-nan\n2\t4\t-nan\n3\t9\t-nan\n4\t16\t-nan\n",
                   "name\t\tx\ty\nlong name\t1\t1\na\t\t2\t4\nb\t\t\t3\t9\nlonger name\t4\t\t16\n",
