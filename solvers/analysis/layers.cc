@@ -31,6 +31,12 @@ Profile exponential_profile(const Formula &exponent, double top) {
   return {exponent, {top - 2, top + 2}, 16, {top - 36, top - 5, top + 5}};
 }
 
+/// Bounds on a concave quadratic are tight only as a sum of squares.
+Formula squares_completed(const Formula &exponent) {
+  const Formula power = with_completed_squares(Formula::apply(Operation::exp, {exponent}));
+  return power.operation() == Operation::exp ? power.operands()[0] : exponent;
+}
+
 class LayerSearch {
 public:
   LayerSearch(const Box &box, std::span<const double> spacing) : box(box), spacing(spacing) {}
@@ -148,8 +154,7 @@ private:
     constexpr double underflow = -700;
     if (range.upper < underflow || !(range.width() > 1) || !is_sought(exponent))
       return;
-    const Formula squares =
-        with_completed_squares(Formula::apply(Operation::exp, {exponent})).operands()[0];
+    const Formula squares = squares_completed(exponent);
     const Tape negated(-squares);
     const double top = -minimum_of(negated, box, 200, [](Interval least) {
                           return least.upper <= 0 || least.width() < 1;
@@ -188,7 +193,8 @@ private:
       return add_dip(divisor.operands()[0]);
     if (operation == exp || operation == cosh || !is_sought(divisor))
       return;
-    const Formula positive = Tape(divisor)(centre_of(box)) < 0 ? -divisor : divisor;
+    const Formula positive =
+        -squares_completed(Tape(divisor)(centre_of(box)) < 0 ? divisor : -divisor);
     const Tape tape(positive);
     const Interval range = bounds(tape, box);
     if (range.upper <= ratio * range.lower)

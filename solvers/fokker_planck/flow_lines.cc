@@ -5,6 +5,8 @@
 #include "solvers/formula/gradient.h"
 #include "solvers/numerics/parallel.h"
 
+#include <ranges>
+
 namespace rhoflow::conforming {
 namespace {
 
@@ -36,10 +38,17 @@ Formula with_ramps(const Formula &formula, unsigned dim, double width) {
   });
 }
 
-/// The end of the times at which pulses count.
-double last_change(const Model &model) {
-  return std::max(model.last_finite_time(),
-                  model.wants_limit() ? model.settling_time().value_or(0) : 0);
+/// The pulses and the switches in time, and a time within each span between them.
+std::vector<double> stops_of(const Model &model) {
+  const Interval range{0, std::max(model.last_finite_time(),
+                                   model.wants_limit() ? model.settling_time().value_or(0) : 0)};
+  std::vector<double> stops = model.pulse_times(range);
+  const std::vector<double> switches = model.switch_times(range);
+  stops.append_range(switches);
+  stops.append_range(
+      switches | std::views::pairwise_transform([](double a, double b) { return a / 2 + b / 2; }));
+  std::ranges::sort(stops);
+  return stops;
 }
 
 int zone(double event) {
@@ -142,12 +151,12 @@ private:
 
   double next_stop(const Runner &runner) const {
     const double stop = next_time(runner);
-    const std::vector<double> &pulses = tracer.pulse_times;
-    if (const auto later = std::ranges::upper_bound(pulses, runner.time);
-        direction > 0 && later != pulses.end())
+    const std::vector<double> &stops = tracer.stops;
+    if (const auto later = std::ranges::upper_bound(stops, runner.time);
+        direction > 0 && later != stops.end())
       return std::min(stop, *later);
-    if (const auto now = std::ranges::lower_bound(pulses, runner.time);
-        direction < 0 && now != pulses.begin())
+    if (const auto now = std::ranges::lower_bound(stops, runner.time);
+        direction < 0 && now != stops.begin())
       return std::max(stop, now[-1]);
     return stop;
   }
@@ -239,8 +248,9 @@ private:
       conclude(i, table[0][i], table[1][i], before, after, sides);
   }
 
-  /// Whether a step may pass through a whole piece of the drift, which its stages could all miss.
-  bool may_leap(std::size_t i, const Vec &end, const std::array<Columns, 2> &sides) const {
+  /// The share of a step that may be taken. Its stages could all miss a whole piece of the drift,
+  /// and none lies near its end.
+  double safe_share(std::size_t i, const Vec &end, const std::array<Columns, 2> &sides) const {
     const Runner &runner = runners[i];
     const Vec start = wrapped(runner.state.position);
     Box swept;
@@ -248,6 +258,12 @@ private:
       const auto [lower, upper] =
           std::minmax({start[d], start[d] + end[d] - runner.state.position[d]});
       swept.push_back({lower, upper});
+      // Borders are not compared across the seam of a periodic variable.
+      const Interval side = tracer.model.domain[d];
+      if (tracer.model.periodic[d] && !sides[0].empty() &&
+          (lower < side.lower || upper > side.upper))
+        return std::max(0.02, 0.97 * (std::min(upper, side.upper) - std::max(lower, side.lower)) /
+                                  (upper - lower));
     }
     const auto [first, last] = std::minmax({runner.time, runner.time + runner.step});
     swept.push_back({first, last});
@@ -266,9 +282,11 @@ private:
         ranges = step_bounds(tracer.border_tape, swept);
       const Interval range = ranges[tracer.border_tape.results[k]];
       if (from > 0 ? range.lower < 0 : range.upper > 0)
-        return true;
+        return 0.4;
     }
-    return crossings.width() > 1e-12;
+    if (crossings.width() > 1e-12)
+      return 0.4;
+    return crossings.lower > 0.5 && crossings.lower < 1 - 1e-5 ? crossings.lower : 1;
   }
 
   void conclude(std::size_t i, const State &best, const State &second, const Columns &before,
@@ -293,8 +311,10 @@ private:
       return;
     }
     const bool is_within_layer = norm(best.position - runner.state.position) < 0.01 * layer;
-    if (!is_within_layer && !runner.is_in_layer && may_leap(i, best.position, sides)) {
-      runner.step *= 0.4;
+    if (const double share =
+            is_within_layer || runner.is_in_layer ? 1 : safe_share(i, best.position, sides);
+        share < 1) {
+      runner.step *= share;
       return;
     }
     const bool arrives = std::abs(runner.step) == std::abs(next_stop(runner) - runner.time);
@@ -314,7 +334,7 @@ FlowTracer::FlowTracer(const Model &model, double length, double accuracy, Budge
     : model(model), length(length), accuracy(accuracy), budget(budget),
       formulas(smoothed_formulas()), rates(formulas.rates), jacobian(formulas.jacobian),
       events(formulas.events), borders(formulas.borders), border_tape(formulas.borders),
-      rate_tape(formulas.rates), pulse_times(model.pulse_times({0, last_change(model)})) {}
+      rate_tape(formulas.rates), stops(stops_of(model)) {}
 
 /// The first events are the sides of the box.
 FlowTracer::Formulas FlowTracer::smoothed_formulas() const {

@@ -47,7 +47,7 @@ private:
   Evaluator borders;
   Tape border_tape;
   Tape rate_tape;
-  std::vector<double> pulse_times;
+  std::vector<double> stops; ///< Times that no step passes.
 
   Formulas smoothed_formulas() const;
 };

@@ -1,5 +1,6 @@
 #include "solvers/fokker_planck/hidden_layers.h"
 
+#include "solvers/analysis/pulses.h"
 #include "solvers/analysis/switches.h"
 #include "solvers/problem/input_error.h"
 
@@ -11,14 +12,22 @@ namespace {
 
 /// The mesh fits a layer as it is at the start, which will do if it stays there.
 bool stays_put(const Layer &layer, const Box &box, unsigned dim) {
-  std::vector<Formula> at_start(std::from_range, std::views::iota(0U, dim) |
-                                                     std::views::transform(Formula::variable));
-  at_start.emplace_back(0);
-  const auto first = hull_where(Tape(layer.argument.substitute(at_start)), box,
-                                {layer.levels.front(), layer.levels.back()});
-  return first && std::ranges::all_of(std::views::iota(0U, dim), [&](unsigned d) {
-           return layer.hull[d].width() <= 2 * (*first)[d].width();
-         });
+  const auto hull_at = [&](double share) {
+    std::vector<Formula> then(std::from_range,
+                              std::views::iota(0U, dim) | std::views::transform(Formula::variable));
+    then.emplace_back(box[dim].at(share));
+    return hull_where(Tape(layer.argument.substitute(then)), box,
+                      {layer.levels.front(), layer.levels.back()});
+  };
+  const auto first = hull_at(0);
+  const auto is_like_first = [&](const std::optional<Box> &later) {
+    return later && std::ranges::all_of(std::views::iota(0U, dim), [&](unsigned d) {
+             return (*later)[d].width() <= 2 * (*first)[d].width() &&
+                    4 * (*later)[d].width() >= (*first)[d].width();
+           });
+  };
+  return first && is_like_first(layer.hull) && is_like_first(hull_at(0.382)) &&
+         is_like_first(hull_at(1));
 }
 
 } // namespace
@@ -26,7 +35,7 @@ bool stays_put(const Layer &layer, const Box &box, unsigned dim) {
 bool require_no_hidden_layer(const Model &model, Box box, const Interfaces &interfaces) {
   const FokkerPlanckProblem &problem = model.problem;
   std::vector<double> spacing = node_spacing(box);
-  spacing.push_back(0);
+  spacing.push_back(stage_spacing * model.horizon());
   box.push_back({0, model.horizon()});
   std::vector<Bands> unfollowed = interfaces.unfollowed;
   bool is_complete = interfaces.has_all_layers;

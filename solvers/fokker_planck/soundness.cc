@@ -4,6 +4,7 @@
 #include "solvers/analysis/flaws.h"
 #include "solvers/analysis/identities.h"
 #include "solvers/analysis/jumps.h"
+#include "solvers/analysis/pulses.h"
 #include "solvers/analysis/switches.h"
 #include "solvers/fokker_planck/coefficients.h"
 #include "solvers/problem/input_error.h"
@@ -45,6 +46,28 @@ void require_sound_start(const Model &model, const Formula &start, const Space &
     throw InputError(keys::initial_formula,
                      std::format("the formula is {:g} at ({:n:.6g}), but a density is not negative",
                                  values[lowest], std::span(x).first(model.dim)));
+}
+
+/// The start, and the switches and pulses of those parts in t that have nothing periodic in them.
+std::vector<double> single_events(const Formula &formula, unsigned time, Interval range) {
+  using enum Operation;
+  const Tape tape(formula);
+  const auto are_plain = tape.fold_steps<int>([&](const Formula &part, int a, int b, int c) -> int {
+    if (part.operands().empty())
+      return part.is_constant() || part.variable_index() == time;
+    const std::array operands{a, b, c};
+    return !std::ranges::contains(std::array{sin, cos, tan, mod, floor}, part.operation()) &&
+           !std::ranges::contains(std::span(operands).first(part.operands().size()), 0);
+  });
+  std::vector<double> times{0};
+  for (const auto &[step, is_plain] : std::views::zip(tape.steps, are_plain))
+    if (is_plain != 0 && !step.formula.operands().empty()) {
+      times.append_range(switch_positions(step.formula, time, range));
+      times.append_range(find_pulses({&step.formula, 1}, Box(time), range));
+    }
+  std::ranges::sort(times);
+  times.erase(std::ranges::unique(times).begin(), times.end());
+  return times;
 }
 
 std::vector<std::string> names_with_time(const Model &model) {
@@ -141,17 +164,16 @@ bool require_stated_period(const Model &model, Box box) {
   std::vector<Formula> later;
   for (unsigned d = 0; d <= model.dim; ++d)
     later.push_back(Formula::variable(d) + (d == model.dim ? *period : 0));
-  // The solver follows the first cycle only. Later ones are compared with it, a few at a time.
-  constexpr double n_cycles = 3;
+  // The solver follows the first cycle only. It is compared with the next ones, and so are the
+  // cycles around each event that happens just once.
   const double share = std::max(1e-10, 10 * model.problem.tolerance.value);
+  const Interval all{0, model.wants_limit() ? 1e9 * *period : model.last_finite_time()};
   box.emplace_back();
   bool is_known = true;
   for (const Formula &formula : model.dynamics_and_walls())
-    for (const double end :
-         {n_cycles * *period, std::min(model.last_finite_time(), 1000 * *period) - *period}) {
-      if (!formula.depends_on(model.dim) || end < n_cycles * *period)
-        continue;
-      box.back() = {0, end};
+    for (const double time : formula.depends_on(model.dim) ? single_events(formula, model.dim, all)
+                                                           : std::vector<double>()) {
+      box.back() = {std::max(time - 2 * *period, 0.0), time + 3 * *period};
       const Truth differs = differ(formula, formula.substitute(later), box, share);
       if (differs == Truth::yes)
         throw InputError(keys::period,

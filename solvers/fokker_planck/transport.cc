@@ -12,6 +12,7 @@
 
 #include <format>
 #include <numeric>
+#include <ranges>
 
 namespace rhoflow::conforming {
 namespace {
@@ -27,6 +28,9 @@ struct Parcel {
   std::vector<Vec> errors = {};   ///< Along each axis.
   std::vector<FlowLine> lines = {};
   std::vector<double> masses = {};
+  /// At the points where the start is cut off, about the mass beyond. Zero at the others.
+  std::vector<double> tail_masses = {};
+  std::vector<double> tails = {}; ///< What that mass may add to each integral.
 };
 
 Formula start_formula(const FokkerPlanckProblem &problem) {
@@ -45,8 +49,9 @@ bool has_continuous_drift(const FokkerPlanckProblem &problem) {
 
 class Transport {
 public:
-  Transport(const Model &model, double accuracy)
-      : model(model), problem(model.problem), start(model), accuracy(accuracy),
+  /// The start is cut off where all but the share `tail` of its mass is inside.
+  Transport(const Model &model, double accuracy, double tail)
+      : model(model), problem(model.problem), start(model), accuracy(accuracy), tail(tail),
         budget(transport_work_limit), tracer(model, length_scale(), 0.1 * accuracy, budget),
         rule(lobatto_basis(model.dim == 1 ? 10 : 7)) {
     for (const double time : problem.output_times) {
@@ -88,10 +93,20 @@ public:
     } catch (const Stalled &stall) {
       results.shortfall = stall.what();
     }
+    for (std::size_t k = 0; k < results.estimates.size(); ++k) {
+      double beyond = 0;
+      for (const Parcel &parcel : parcels)
+        beyond = std::max(beyond, parcel.tails[k + 1]);
+      beyond /= start_mass();
+      results.estimates[k].error += beyond;
+      is_cut_too_close |= beyond > 0.3 * *results.estimates[k].allowed;
+    }
     if (has_densities())
       add_densities(results);
     return results;
   }
+
+  bool is_cut_too_close = false;
 
   bool has_densities() const {
     return mesh && std::ranges::none_of(parcels, [](const Parcel &parcel) {
@@ -128,12 +143,15 @@ private:
   const FokkerPlanckProblem &problem;
   Start start;
   double accuracy;
+  double tail;
+  Box cut; ///< Of the start.
   Budget budget;
   FlowTracer tracer;
   const LobattoBasis &rule;
   std::vector<Quantity> quantities{{"", 0, [](const FlowLine &) { return 1.0; }}};
   std::optional<Mesh> mesh; ///< None for a point.
   Sampler density{{start_formula(problem)}, keys::initial_formula};
+  Tape start_tape{start_formula(problem)};
   std::vector<Parcel> parcels;
 
   double length_scale() const {
@@ -175,14 +193,21 @@ private:
   void cover_start() {
     if (const auto *formula = std::get_if<Formula>(&problem.start)) {
       BoxPlan plan{model.domain, {}, {}, {}};
+      cut = blaming(keys::initial_formula,
+                    [&] { return cover_density(*formula, model.domain, tail).hull; });
       for (unsigned d = 0; d < model.dim; ++d) {
-        const Interval hull = start.hull(Vec::unit(d));
-        plan.demands.push_back(
-            {{hull.lower, hull.upper}, {std::array{16.0, 6.0, 3.0}[model.dim - 1]}});
+        const Interval bulk = start.hull(Vec::unit(d));
+        cut[d].include(bulk.lower);
+        cut[d].include(bulk.upper);
+        const double width = std::min(bulk.width(), 16 * start.moments(Vec::unit(d)).second);
+        // Cells grow in a heavy tail.
+        plan.demands.push_back(demand_for_size(cut[d], [&, middle = start.centre()[d]](double x) {
+          return std::max(width / std::array{16.0, 6.0, 3.0}[model.dim - 1],
+                          std::abs(x - middle) - width / 2);
+        }));
       }
       std::vector<Formula> formulas{*formula};
-      if (model.has_diffusion)
-        formulas.append_range(model.all_formulas());
+      formulas.append_range(model.has_diffusion ? model.all_formulas() : model.dynamics());
       mesh = FittedMesh(formulas, plan).mesh();
     }
     std::vector<Parcel> first(mesh ? mesh->cells.size() : 1);
@@ -191,8 +216,28 @@ private:
     parcels = integrated(std::move(first));
   }
 
+  /// A tail that falls like a power holds about the density at the cut times the volume inside.
+  std::vector<double> tail_masses_at(const Columns &points) const {
+    std::vector<double> masses(points[0].size());
+    double volume = 1;
+    for (const Interval &side : cut)
+      volume *= side.width() / 2;
+    for (std::size_t i = 0; i < masses.size(); ++i)
+      for (unsigned d = 0; d < model.dim; ++d) {
+        const double x =
+            points[d][i] + std::copysign(1e-9 * cut[d].width(), points[d][i] - cut[d].centre());
+        if (cut[d].contains(x) || !model.domain[d].contains(x))
+          continue;
+        Point beyond(std::from_range,
+                     points | std::views::transform([&](const auto &column) { return column[i]; }));
+        beyond[d] = x;
+        masses[i] = std::fmax(0.0, start_tape(beyond) * volume);
+      }
+    return masses;
+  }
+
   /// Appends the parcel's points, and returns the start's density at each, per reference volume.
-  std::vector<double> place_points(const Parcel &parcel, Columns &points) const {
+  std::vector<double> place_points(Parcel &parcel, Columns &points) const {
     if (!mesh) {
       for (unsigned d = 0; d < model.dim; ++d)
         points[d].push_back(start.centre()[d]);
@@ -202,6 +247,7 @@ private:
                                 rule_on_part(rule, parcel.part, model.dim));
     for (unsigned d = 0; d < model.dim; ++d)
       points[d].insert(points[d].end(), lattice.points[d].begin(), lattice.points[d].end());
+    parcel.tail_masses = tail_masses_at(lattice.points);
     return times_volume(density(lattice.points, 0)[0], lattice, parcel.part);
   }
 
@@ -235,11 +281,13 @@ private:
       std::vector<double> integrand(densities.size());
       double &sum = parcel.sums.emplace_back();
       double &size = parcel.sizes.emplace_back();
+      double &beyond = parcel.tails.emplace_back();
       for (std::size_t i = 0; i < densities.size(); ++i) {
         const double value = densities[i] > 0 ? quantity.of(parcel.lines[i]) : 0;
         integrand[i] = densities[i] * value;
         sum += parcel.masses[i] * value;
         size += parcel.masses[i] * std::abs(value);
+        beyond = mesh ? std::max(beyond, parcel.tail_masses[i] * std::abs(value)) : 0;
       }
       parcel.errors.push_back(mesh ? quadrature_errors(rule, integrand, model.dim) : Vec());
       if (mesh && quantity.blind_spots)
@@ -371,8 +419,17 @@ Results solve_transport(const Model &model, Observer &observer) {
   const Team::Scope by_itself(Team::alone());
   const double tolerance = std::max(problem.tolerance.value, 100 * least_tolerance);
   try {
-    const Results rough = Transport(model, 0.1 * tolerance).solve();
-    Transport transport(model, 0.03 * tolerance);
+    // Below this, a tail that still counts belongs to an integral that hardly converges.
+    constexpr double least_tail = 1e-30;
+    double tail = 1e-2 * tolerance;
+    Results rough;
+    for (bool needs_more = true; needs_more;) {
+      Transport trial(model, 0.1 * tolerance, tail);
+      rough = trial.solve();
+      needs_more = trial.is_cut_too_close && tail > least_tail && !rough.shortfall;
+      tail = needs_more ? std::max(tail * tail, least_tail) : tail;
+    }
+    Transport transport(model, 0.03 * tolerance, tail);
     Results results = transport.solve();
     // The cubature knows its own error; the difference adds that of the paths.
     for (Estimate &estimate : results.estimates) {

@@ -120,6 +120,21 @@ TEST(NoDiffusion, ThinBarriersStopTheFlow) {
         << force;
 }
 
+TEST(NoDiffusion, TheTailOfTheStartCountsByItsEffect) {
+  const auto average = [](const std::string &start, const std::string &formula) {
+    return solve_with({"Force=-x", "Temperature=0", "Formula=" + start, "Output times=0.1",
+                       "Averages=a: " + formula});
+  };
+  EXPECT_TRUE(is_right(average("(1 + x^2/3)^-2", "x^2"), "a", 0.1, 3 * std::exp(-0.2)));
+  EXPECT_TRUE(is_right(average("exp(-x^2/2)", "exp(4*x)"), "a", 0.1, std::exp(8 * std::exp(-0.2))));
+}
+
+TEST(Features, AnEventThatHappensOnceIsNoPartOfAPeriod) {
+  EXPECT_THROW(solve_with({"Potential=x^2", "Force=sin(t) + (t > 100)", "Period=2*pi",
+                           "Temperature=1", "Point=0"}),
+               InputError);
+}
+
 TEST(NoDiffusion, RestIsReachedHoweverSlowly) {
   const auto limit = [](const std::string &force) {
     return solve_with({"Force=" + force, "Temperature=0", "Point=1", "Averages=mean: x"});
