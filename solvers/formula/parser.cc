@@ -229,8 +229,9 @@ private:
       ++position;
     const std::string_view name = text.substr(start, position - start);
     // A bracket tells a function from a variable or a constant of the same name.
-    const bool is_call = peek() == '(' && (function_named(name) ||
-                                           std::ranges::contains(shorthands, name, &Shorthand::name));
+    const bool is_call =
+        peek() == '(' &&
+        (function_named(name) || std::ranges::contains(shorthands, name, &Shorthand::name));
     if (const auto value = named_value(name); value && !is_call)
       return *value;
     return call(name, start);

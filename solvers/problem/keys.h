@@ -106,7 +106,8 @@ inline const Key &target_column =
     declare({"Network/Target column", mean_field, "", "The data file's column to learn."});
 inline const Key &input_columns =
     declare({"Network/Input columns", mean_field, "",
-             "The data file's column for each input. Left empty: all other columns, in order."});
+             "The data file's column for each input. Left empty: the columns with the inputs' "
+             "names, or else the other columns of numbers, in order."});
 inline const Key &standardize =
     declare({"Network/Standardize", mean_field, "false",
              "Whether to give each column mean 0 and variance 1. Probes and results are then in "
@@ -190,9 +191,9 @@ inline const Key &training_file =
              "or .xz), or CSV with a Target column."});
 inline const Key &test_file =
     declare({"Regression/Test file", sampling, "", "Data in the same format, for the test loss."});
-inline const Key &regression_target =
-    declare({"Regression/Target column", sampling, "",
-             "For CSV files, the column to predict. All others are inputs."});
+inline const Key &regression_target = declare({"Regression/Target column", sampling, "",
+                                               "For CSV files, the column to predict. All other "
+                                               "columns of numbers, but an index, are inputs."});
 inline const Key &hidden_layers =
     declare({"Regression/Hidden layers", sampling, "10, 10, 10",
              "The widths of the ReLU layers; none for a linear model."});

@@ -51,7 +51,6 @@ struct SamplingProblem {
   double temperature = 1;
 
   std::vector<Sampler> samplers; ///< Each is run by itself, to be compared with the others.
-  bool must_mix = false;         ///< Chains whose length the user left open fall short otherwise.
   std::uint64_t n_chains = 1;
   std::uint64_t n_saved_samples = 0;
   std::uint64_t seed = 1;

@@ -53,6 +53,8 @@ Findings solve_and_check(const Study &study, Observer &observer) {
     findings.solved.shortfall = missing_from(findings.solved, request);
   findings.rows = side_by_side(findings.solved, findings.sampled);
   findings.verdict = judge(findings.rows, findings.solved.shortfall, request.has_cross_check);
+  for (const std::string &claim : study.unproven())
+    findings.verdict.line += std::format(" Bounds could not show that {}.", claim);
   return findings;
 }
 

@@ -30,6 +30,7 @@ public:
             {std::from_range, problem.observables.averages | std::views::transform(&Average::name)},
             problem.particles.enabled()};
   }
+  std::vector<std::string> unproven() const override { return survey.unproven; }
   Results solve(Observer &observer) const override {
     Results results = solve_by_scheme(problem, observer);
     if (!results.shortfall)

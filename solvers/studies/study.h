@@ -25,6 +25,8 @@ public:
   /// For the plots of densities. By default there are none.
   virtual Scene scene() const { return {}; }
   virtual Request request() const { return {}; }
+  /// Claims about the input that bounds have left open, and that no error bar rests on.
+  virtual std::vector<std::string> unproven() const { return {}; }
   virtual Results solve(Observer &observer) const = 0;
   /// The particles' estimates, under the solver's names. Empty if the cross-check is off.
   virtual Results cross_check(Observer &observer) const = 0;

@@ -120,10 +120,10 @@ TEST(Averages, ALargePartThatCancelsHidesNothing) {
 }
 
 TEST(Averages, MayJumpOrBeNarrow) {
-  const Results results = linear_variances(
-      "step: y > 0.7; oblique: y - 2*c > 0.1; window: abs(y - 0.71) < 0.001; "
-      "on_slope: y + 300*exp(-((y - 0.9)/0.00001)^2)",
-      {"Output times=0.5"});
+  const Results results =
+      linear_variances("step: y > 0.7; oblique: y - 2*c > 0.1; window: abs(y - 0.71) < 0.001; "
+                       "on_slope: y + 300*exp(-((y - 0.9)/0.00001)^2)",
+                       {"Output times=0.5"});
   expect_variance(results, "variance_step", 0.5, 0.20057626);
   expect_variance(results, "variance_oblique", 0.5, 0.14299045);
   expect_variance(results, "variance_window", 0.5, 7.5336613e-4);
