@@ -167,13 +167,16 @@ double turning_rate(const Generator &generator, double pace) {
   Eigen::MatrixXd jacobian(space.dim, space.dim);
   for (std::size_t c = 0; c < space.n_cells(); c += 1 + space.n_cells() / n_samples) {
     const std::size_t middle = c * space.n_local + space.n_local / 2;
+    // A mode may go round several periodic variables at once.
+    double around = 0;
     for (unsigned i = 0; i < space.dim; ++i) {
       if (model.periodic[i])
-        fastest = std::max(fastest, 2 * std::numbers::pi / model.domain[i].width() *
-                                        std::abs(generator.coefficients.velocity[i][middle]));
+        around += 2 * std::numbers::pi / model.domain[i].width() *
+                  std::abs(generator.coefficients.velocity[i][middle]);
       for (unsigned j = 0; j < space.dim; ++j)
         jacobian(i, j) = slopes[i][j][middle];
     }
+    fastest = std::max(fastest, around);
     for (const auto value : eigen_pairs(jacobian, false).values)
       fastest = std::max(fastest, value.imag());
   }

@@ -22,7 +22,7 @@ Results by_scheme(const Assignments &assignments, Observer &&observer = {}) {
   return solve_by_scheme(problem, observer);
 }
 
-const std::vector<std::vector<double>> &rows_of(const Results &results, const std::string &name) {
+const std::vector<std::vector<double>> &rows_of(const Results &results, std::string_view name) {
   return std::ranges::find(results.tables, name, &Table::name)->rows;
 }
 
