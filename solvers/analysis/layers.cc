@@ -28,7 +28,7 @@ Profile step_profile(const Formula &argument, double width) {
 
 /// exp(u) falls to round-off within 36 of its top.
 Profile exponential_profile(const Formula &exponent, double top) {
-  return {exponent, {top - 2, top + 2}, 16, {top - 36, top - 5, top + 5}};
+  return {exponent, {top - 2, top + 2}, 16, {top - 36, top - 14, top - 5, top + 5}};
 }
 
 /// Bounds on a concave quadratic are tight only as a sum of squares.

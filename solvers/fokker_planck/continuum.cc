@@ -11,6 +11,12 @@ namespace {
 /// The first search stays this share of the edge below it.
 constexpr double unsearched_share = 0.1;
 
+bool has_unbounded_diffusion(const Model &model) {
+  return std::ranges::any_of(model.problem.diffusion, [&](const Formula &entry) {
+    return !bounds(Tape(entry), model.domain).is_bounded();
+  });
+}
+
 /// The last `count` eigenvalues alone, on a wide box.
 Refined solve_again(const Model &model, Task task, unsigned count, double width,
                     const WideSolver &solve_wide) {
@@ -91,6 +97,10 @@ void settle_continuum(Task task, double diffusivity, const WideSolver &solve_wid
         std::format("the spectrum is continuous from about {:.3g}, but the drift has no limit "
                     "far away, so rates near that edge are known only roughly",
                     edge);
+  else if (edge > 0 && has_unbounded_diffusion(model))
+    shortfall = std::format("the spectrum is continuous from {:.3g}, and under a diffusion that "
+                            "grows no box is wide enough to tell the rates near that edge",
+                            edge);
   else if (edge > 0) {
     // In so wide a box, any rate that it hides lies within the tolerance of the edge.
     const double tolerance = std::max(model.problem.tolerance.value, least_tolerance);

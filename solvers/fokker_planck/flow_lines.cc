@@ -38,15 +38,14 @@ Formula with_ramps(const Formula &formula, unsigned dim, double width) {
   });
 }
 
-/// The pulses and the switches in time, and a time within each span between them.
+/// The pulses, and both sides of each switch in time.
 std::vector<double> stops_of(const Model &model) {
   const Interval range{0, std::max(model.last_finite_time(),
                                    model.wants_limit() ? model.settling_time().value_or(0) : 0)};
   std::vector<double> stops = model.pulse_times(range);
   const std::vector<double> switches = model.switch_times(range);
-  stops.append_range(switches);
-  stops.append_range(
-      switches | std::views::pairwise_transform([](double a, double b) { return a / 2 + b / 2; }));
+  for (const double time : switches)
+    stops.insert(stops.end(), {time * (1 - 1e-12), time * (1 + 1e-12)});
   std::ranges::sort(stops);
   return stops;
 }
@@ -107,6 +106,7 @@ private:
     double time;
     double step;
     bool is_in_layer = false;
+    Vec euler_end = {}; ///< Where one Euler step leads.
   };
 
   const FlowTracer &tracer;
@@ -230,6 +230,8 @@ private:
     std::array<std::vector<State>, order> table; // Neville's, in place: entry 0 ends up best.
     for (unsigned row = 0; row < order; ++row) {
       table[row] = substeps(starts, jacobian, row + 1);
+      for (std::size_t i = 0; i < starts.size() && row == 0; ++i)
+        runners[i].euler_end = table[0][i].position;
       for (unsigned k = row; k-- > 0;)
         for (std::size_t i = 0; i < starts.size(); ++i) {
           const double reach = (row + 1.0) / (row - k);
@@ -310,6 +312,15 @@ private:
           until_event < 1 ? std::clamp(0.97 * until_event, 0.02, 0.97) : (error < 100 ? 0.6 : 0.2);
       return;
     }
+    // A path strays from its chord by about a quarter of the Euler step's error, and may graze a
+    // wall.
+    for (unsigned k = 0; k < 2 * dim && !is_tiny; ++k)
+      if (const double room = (1 - std::max(before[k][i], after[k][i])) * layer;
+          !tracer.formulas.events[k].is_constant() && room > 2 * layer &&
+          std::abs(best.position[k / 2] - runner.euler_end[k / 2]) > 2 * room) {
+        runner.step *= 0.5;
+        return;
+      }
     const bool is_within_layer = norm(best.position - runner.state.position) < 0.01 * layer;
     if (const double share =
             is_within_layer || runner.is_in_layer ? 1 : safe_share(i, best.position, sides);

@@ -38,11 +38,11 @@ public:
     }
   }
 
-  /// With room and starts for `count` eigenvalues.
-  ShiftedSearch(const Resolvent &resolvent, unsigned count)
-      : ShiftedSearch(resolvent,
-                      std::min(count, std::max(3U, 6 * (resolvent.generator.space->dim - 1))),
-                      80 + 12 * count) {}
+  /// With room for `count` eigenvalues, each repeated at most `multiplicity` times.
+  static ShiftedSearch for_modes(const Resolvent &resolvent, unsigned count,
+                                 unsigned multiplicity) {
+    return {resolvent, std::min(count, multiplicity), 80 + 12 * count};
+  }
 
   /// Grows the basis until `is_enough` holds for the pairs, nearest first, or it is full.
   std::vector<RitzPair> run(const std::function<bool(const std::vector<RitzPair> &)> &is_enough) {
@@ -118,15 +118,32 @@ bool first_have_converged(const std::vector<RitzPair> &pairs, std::size_t count,
          });
 }
 
+/// That of most symmetric problems.
+unsigned usual_multiplicity(const Generator &generator) {
+  return std::max(3U, 6 * (generator.space->dim - 1));
+}
+
+/// Whether an eigenvalue before the last has been found once for each start, and may have more.
+bool uses_all_starts(std::span<const RitzPair> pairs, unsigned n_starts) {
+  const auto are_same = [](const RitzPair &a, const RitzPair &b) {
+    return std::abs(a.rate - b.rate) <= 1e-6 * std::abs(a.rate);
+  };
+  return std::ranges::any_of(pairs, [&](const RitzPair &pair) {
+    return !are_same(pair, pairs.back()) &&
+           std::ranges::count_if(pairs, std::bind_front(are_same, std::cref(pair))) >= n_starts;
+  });
+}
+
 /// The modes nearest to -shift. Each pass moves the shift down to the rates that were lost in the
 /// round-off of the last.
 std::vector<Mode> modes_below(const Generator &generator, unsigned count, double shift,
                               double ceiling) {
   const double least_shift = least_rate(generator) / resolved_share;
   std::vector<Mode> modes;
+  unsigned multiplicity = usual_multiplicity(generator);
   for (int n_failures = 0; count > 0;) {
     const Resolvent resolvent(generator, shift);
-    ShiftedSearch search(resolvent, count);
+    auto search = ShiftedSearch::for_modes(resolvent, count, multiplicity);
     auto pairs =
         search.run([&](const auto &found) { return first_have_converged(found, count, ceiling); });
     if (!first_have_converged(pairs, count, ceiling)) {
@@ -136,6 +153,10 @@ std::vector<Mode> modes_below(const Generator &generator, unsigned count, double
       continue;
     }
     pairs.resize(count);
+    if (generator.space->dim > 1 && uses_all_starts(pairs, multiplicity)) {
+      multiplicity *= 2;
+      continue;
+    }
     pairs.erase(std::ranges::find(pairs, false, &RitzPair::has_converged), pairs.end());
     count = 0;
     double next_shift = std::max(1e-9 * shift, least_shift);
@@ -326,7 +347,7 @@ std::vector<Mode> slowest_modes(const Generator &generator, unsigned count, doub
     const Interval band{edge * (1 - gap), edge * (1 - 0.1 * gap)};
     const unsigned n_missing = count - modes.size();
     const Resolvent resolvent(generator, -band.lower);
-    ShiftedSearch search(resolvent, n_missing);
+    auto search = ShiftedSearch::for_modes(resolvent, n_missing, usual_multiplicity(generator));
     const auto is_enough = [&](const auto &found) {
       return first_have_converged(found, n_missing, band.upper);
     };

@@ -117,14 +117,26 @@ void MeanFieldModel::examine_inputs(const Box &unit_box) {
     constexpr std::size_t max_boxes = 2000;
     const Features features(task.target, box, n_gaps);
     const double seen = plain.targets.cwiseAbs().maxCoeff();
-    if (!features.layers.found.empty() || features.has_jumps()) {
-      const Tape negated(-Formula::apply(Operation::abs, {task.target}));
-      const double most = -minimum_of(negated, box, max_boxes, [&](Interval value) {
-                             return value.lower > -seen || value.lower > 1.2 * value.upper;
-                           }).value.lower;
-      rough.hidden_square = std::pow(std::isfinite(most) ? most : tame_ratio * seen, 2);
+    // Bounds on the greatest size of a formula, as far as it passes what the points have seen.
+    const auto greatest = [&](const Formula &formula, double at_points) {
+      const Tape negated(-Formula::apply(Operation::abs, {formula}));
+      const Interval least = minimum_of(negated, box, max_boxes, [&](Interval value) {
+                               return value.lower > -at_points || value.lower > 1.2 * value.upper;
+                             }).value;
+      return Interval{-least.upper, -least.lower};
+    };
+    if (!features.is_empty()) {
+      const Interval most = greatest(task.target, seen);
+      // Kinks hide something only if they rise to a peak that no point is near.
+      if (features.has_layers() || features.has_jumps() || most.lower > tame_ratio * seen)
+        rough.hidden_square =
+            std::pow(std::isfinite(most.upper) ? most.upper : tame_ratio * seen, 2);
     }
-    if (!Features(task.density, box, n_gaps).layers.found.empty())
+    const Features of_density(task.density, box, n_gaps);
+    const double seen_density = input_density->values(plain.inputs).maxCoeff();
+    if (!of_density.layers.found.empty() ||
+        (!of_density.is_empty() &&
+         greatest(task.density, seen_density).lower > tame_ratio * seen_density))
       doubt = "the input density has a narrow ramp or peak, which quasi-random points in more than "
               "three inputs may miss; use a data file";
     rough_inputs = std::make_shared<const RoughInputs>(std::move(rough));

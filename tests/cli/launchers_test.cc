@@ -1,5 +1,7 @@
 #include "tests/support/folders.h"
 
+#include <algorithm>
+
 namespace rhoflow::testing {
 namespace {
 

@@ -135,6 +135,25 @@ TEST(Features, AnEventThatHappensOnceIsNoPartOfAPeriod) {
                InputError);
 }
 
+TEST(NoDiffusion, WallsAreMetHoweverBriefly) {
+  EXPECT_TRUE(
+      is_right(solve_with({"Variables=x, y", "Upper corner=0.99999, inf", "Absorbing=x upper",
+                           "Force=y; -x", "Temperature=0", "Point=0, 1", "Output times=3"}),
+               "mass", 3, 0));
+  EXPECT_TRUE(
+      is_right(solve_with({"Upper corner=2 - 1.5*(1 < t < 1.01)", "Absorbing=x upper", "Force=0.1",
+                           "Temperature=0", "Formula=0 < x < 1", "Output times=3"}),
+               "mass", 3, 0.399));
+}
+
+TEST(Spectrum, HoldsAnEightfoldRate) {
+  // On the torus the rates are j^2 + k^2, and 5 is the 13th to the 20th.
+  const Results results =
+      solve_with({"Variables=x, y", "Lower corner=0, 0", "Upper corner=2*pi, 2*pi", "Periodic=x, y",
+                  "Temperature=1", "Formula=1", "Eigenvalues=20", "Tolerance=1e-4"});
+  EXPECT_TRUE(is_right(results, "eigenvalue_20", infinity, 5));
+}
+
 TEST(NoDiffusion, RestIsReachedHoweverSlowly) {
   const auto limit = [](const std::string &force) {
     return solve_with({"Force=" + force, "Temperature=0", "Point=1", "Averages=mean: x"});
