@@ -100,13 +100,24 @@ private:
     double log_expansion = 0;
   };
 
+  /// The values of the events and of the borders, for each runner.
+  struct Sides {
+    Columns events;
+    Columns borders;
+  };
+
+  /// Where each runner's step leads by one method.
+  struct Ends {
+    Sides sides;
+    std::vector<State> states;
+  };
+
   struct Runner {
     FlowLine *line;
     State state;
     double time;
     double step;
     bool is_in_layer = false;
-    Vec euler_end = {}; ///< Where one Euler step leads.
   };
 
   const FlowTracer &tracer;
@@ -228,10 +239,11 @@ private:
     }
     const Columns jacobian = evaluate(tracer.jacobian, dim * dim, starts, 0);
     std::array<std::vector<State>, order> table; // Neville's, in place: entry 0 ends up best.
+    std::vector<State> euler;
     for (unsigned row = 0; row < order; ++row) {
       table[row] = substeps(starts, jacobian, row + 1);
-      for (std::size_t i = 0; i < starts.size() && row == 0; ++i)
-        runners[i].euler_end = table[0][i].position;
+      if (row == 0)
+        euler = table[0];
       for (unsigned k = row; k-- > 0;)
         for (std::size_t i = 0; i < starts.size(); ++i) {
           const double reach = (row + 1.0) / (row - k);
@@ -240,19 +252,22 @@ private:
               std::lerp(table[k][i].log_expansion, table[k + 1][i].log_expansion, reach)};
         }
     }
-    const std::size_t n_events = tracer.formulas.events.size();
-    const Columns before = evaluate(tracer.events, n_events, starts, 0);
-    const Columns after = evaluate(tracer.events, n_events, table[0], 1);
-    const std::size_t n_borders = tracer.formulas.borders.size();
-    const std::array sides{evaluate(tracer.borders, n_borders, starts, 0),
-                           evaluate(tracer.borders, n_borders, table[0], 1)};
+    const Sides before = sides_at(starts, 0);
+    const Ends best{sides_at(table[0], 1), std::move(table[0])};
+    const Ends plain{sides_at(euler, 1), std::move(euler)};
     for (std::size_t i = 0; i < runners.size(); ++i)
-      conclude(i, table[0][i], table[1][i], before, after, sides);
+      conclude(i, before, best, table[1][i], plain);
+  }
+
+  Sides sides_at(const std::vector<State> &states, double fraction) const {
+    return {evaluate(tracer.events, tracer.formulas.events.size(), states, fraction),
+            evaluate(tracer.borders, tracer.formulas.borders.size(), states, fraction)};
   }
 
   /// The share of a step that may be taken. Its stages could all miss a whole piece of the drift,
   /// and none lies near its end.
-  double safe_share(std::size_t i, const Vec &end, const std::array<Columns, 2> &sides) const {
+  double safe_share(std::size_t i, const Sides &before, const Ends &ends) const {
+    const Vec &end = ends.states[i].position;
     const Runner &runner = runners[i];
     const Vec start = wrapped(runner.state.position);
     Box swept;
@@ -262,7 +277,7 @@ private:
       swept.push_back({lower, upper});
       // Borders are not compared across the seam of a periodic variable.
       const Interval side = tracer.model.domain[d];
-      if (tracer.model.periodic[d] && !sides[0].empty() &&
+      if (tracer.model.periodic[d] && !before.borders.empty() &&
           (lower < side.lower || upper > side.upper))
         return std::max(0.02, 0.97 * (std::min(upper, side.upper) - std::max(lower, side.lower)) /
                                   (upper - lower));
@@ -272,9 +287,9 @@ private:
     std::vector<Interval> ranges;
     // Borders that coincide count as one, so only the first and the last crossing are compared.
     Interval crossings = Interval::empty();
-    for (std::size_t k = 0; k < sides[0].size(); ++k) {
-      const double from = sides[0][k][i];
-      const double to = sides[1][k][i];
+    for (std::size_t k = 0; k < before.borders.size(); ++k) {
+      const double from = before.borders[k][i];
+      const double to = ends.sides.borders[k][i];
       if (from * to < 0)
         crossings.include(from / (from - to));
       // A plane that both ends are on one side of is not crossed between them.
@@ -291,8 +306,12 @@ private:
     return crossings.lower > 0.5 && crossings.lower < 1 - 1e-5 ? crossings.lower : 1;
   }
 
-  void conclude(std::size_t i, const State &best, const State &second, const Columns &before,
-                const Columns &after, const std::array<Columns, 2> &sides) {
+  /// Extrapolation hides a border that every first substep passes, so Euler's end is tested too.
+  void conclude(std::size_t i, const Sides &start, const Ends &ends, const State &second,
+                const Ends &euler) {
+    const State &best = ends.states[i];
+    const Columns &before = start.events;
+    const Columns &after = ends.sides.events;
     Runner &runner = runners[i];
     const double allowed = tracer.accuracy * (tracer.length + norm(runner.state.position));
     const double error =
@@ -304,9 +323,10 @@ private:
         std::abs(runner.step) < tracer.accuracy * (time_scale + std::abs(runner.time));
     double until_event = 1;
     for (std::size_t k = 0; k < before.size() && !is_tiny; ++k)
-      if (const double from = before[k][i], to = after[k][i]; zone(from) != zone(to))
-        until_event = std::fmin(until_event,
-                                ((zone(from) != 0 ? zone(from) : zone(to)) - from) / (to - from));
+      for (const double to : {after[k][i], k < 2 * dim ? after[k][i] : euler.sides.events[k][i]})
+        if (const double from = before[k][i]; zone(from) != zone(to))
+          until_event = std::fmin(until_event,
+                                  ((zone(from) != 0 ? zone(from) : zone(to)) - from) / (to - from));
     if (until_event < 1 || !(error <= 1 || is_tiny)) {
       runner.step *=
           until_event < 1 ? std::clamp(0.97 * until_event, 0.02, 0.97) : (error < 100 ? 0.6 : 0.2);
@@ -317,13 +337,15 @@ private:
     for (unsigned k = 0; k < 2 * dim && !is_tiny; ++k)
       if (const double room = (1 - std::max(before[k][i], after[k][i])) * layer;
           !tracer.formulas.events[k].is_constant() && room > 2 * layer &&
-          std::abs(best.position[k / 2] - runner.euler_end[k / 2]) > 2 * room) {
+          std::abs(best.position[k / 2] - euler.states[i].position[k / 2]) > 2 * room) {
         runner.step *= 0.5;
         return;
       }
     const bool is_within_layer = norm(best.position - runner.state.position) < 0.01 * layer;
     if (const double share =
-            is_within_layer || runner.is_in_layer ? 1 : safe_share(i, best.position, sides);
+            is_within_layer || runner.is_in_layer
+                ? 1
+                : std::min(safe_share(i, start, ends), safe_share(i, start, euler));
         share < 1) {
       runner.step *= share;
       return;

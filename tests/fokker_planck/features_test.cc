@@ -135,6 +135,13 @@ TEST(Features, AnEventThatHappensOnceIsNoPartOfAPeriod) {
                InputError);
 }
 
+TEST(NoDiffusion, ASlowZoneOnARingIsEnteredOnTime) {
+  const Results results = solve_with({"Lower corner=0", "Upper corner=1", "Periodic=x",
+                                      "Force=1 - 0.99*(0.4 < x < 0.41)", "Temperature=0",
+                                      "Point=0.5", "Output times=1", "Averages=mean: x"});
+  EXPECT_TRUE(is_right(results, "mean", 1, 0.401));
+}
+
 TEST(NoDiffusion, WallsAreMetHoweverBriefly) {
   EXPECT_TRUE(
       is_right(solve_with({"Variables=x, y", "Upper corner=0.99999, inf", "Absorbing=x upper",
