@@ -134,6 +134,7 @@ private:
   /// From the master to the copy, if that is a translation. The median has the least round-off.
   std::optional<Vec> shift_of(const PeriodicLink &link) const {
     std::vector<Vec> steps;
+    steps.reserve(link.twins.size());
     for (const auto &[node, master] : link.twins)
       steps.push_back(step(master, node));
     // Where the nodes say nothing, the map moves the origin and the ends of the axes. It is not

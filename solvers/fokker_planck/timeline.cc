@@ -1,5 +1,6 @@
 #include "solvers/fokker_planck/timeline.h"
 
+#include "solvers/analysis/bounds.h"
 #include "solvers/fokker_planck/exponential.h"
 #include "solvers/fokker_planck/mesh_jump.h"
 
@@ -34,12 +35,23 @@ void Timeline::show(const Generator &generator, const Vector &u, double time) {
   std::tie(last_seen, last_seen_time) = std::pair(std::move(masses), time);
 }
 
+/// Whether nothing moves at that time, as before dynamics that are switched on later.
+static bool is_frozen(const Model &model, double time) {
+  Box box = model.domain;
+  box.push_back({time, time});
+  return std::ranges::all_of(model.dynamics(), [&](const Formula &formula) {
+    return magnitude(bounds(Tape(formula), box)).upper == 0;
+  });
+}
+
 void Timeline::cross_smooth_span(Vector &masses, Interval span,
                                  const RadauStepper::StageVisitor &integrand) {
   const double margin = std::min(1e-12 * span.upper, 0.1 * span.width());
   const double unwatched = std::min(watch_time, span.width() * (span.lower < watch_time ? 2 : 0.5));
   std::tie(last_seen, last_seen_time) = std::pair(masses, span.lower);
   if (!integrand && level.model.is_constant_during({span.lower + margin, span.upper - margin})) {
+    if (is_frozen(level.model, span.centre()))
+      return;
     const Generator generator(level, span.centre(), Form::conservative);
     auto times = watch_times(unwatched, span.width());
     times.push_back(span.width());

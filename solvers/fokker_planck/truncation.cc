@@ -1,6 +1,7 @@
 #include "solvers/fokker_planck/truncation.h"
 
 #include "solvers/analysis/bounds.h"
+#include "solvers/fokker_planck/regions.h"
 #include "solvers/fokker_planck/working_box.h"
 
 namespace rhoflow::conforming {
@@ -10,7 +11,8 @@ Truncation::Truncation(const Generator &generator, const Vector &u) : level(gene
   const unsigned degree = space.basis->degree;
   const auto &jumps = generator.coefficients.jump_factors;
   space.for_each_wall_face([&](std::size_t cell, unsigned face, int wall) {
-    if (!is_truncation(wall))
+    // The cuts of interface control are no sides of the box.
+    if (!is_truncation(wall) || wall == cut_wall)
       return;
     const std::size_t first = cell * space.n_local;
     const auto unknown = [&](std::size_t point) {
