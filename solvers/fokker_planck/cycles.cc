@@ -60,7 +60,7 @@ public:
 
   /// Grows the basis until the residual, over the size of the sum if there are exits, counts for
   /// less than `goal` when it lasts for `mixing` periods. False if it never does.
-  bool converge(Vector masses, double count, double mixing, double goal) {
+  bool converge(const Vector &masses, double count, double mixing, double goal) {
     Vector start = flow.state_with(masses);
     arnoldi.confine(start);
     length = flow.norm(start);

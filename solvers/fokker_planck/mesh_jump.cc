@@ -24,6 +24,7 @@ void for_each_mass(const Space &space, std::span<const double> ends,
        ++c) {
     const Interval part{std::max(ends[c], range.lower), std::min(ends[c + 1], range.upper)};
     std::vector<double> places;
+    places.reserve(rule.nodes.size());
     for (const double node : rule.nodes)
       places.push_back((part.at(node) - ends[c]) / (ends[c + 1] - ends[c]));
     const auto values = transform(std::array{space.basis->values_at(places)},

@@ -63,6 +63,7 @@ bool potential_wraps(const Model &model) {
   for (unsigned axis = 0; axis < model.dim; ++axis) {
     const auto on_wall = [&](double fraction) {
       std::vector<Formula> point;
+      point.reserve(model.dim);
       for (unsigned d = 0; d < model.dim; ++d)
         point.push_back(d == axis ? box[d].at(fraction) : Formula::variable(d));
       return model.problem.potential.substitute(point);

@@ -69,13 +69,14 @@ const Assignments kinked_cube{"Variables=x, y, z",
                               "Output times=0.25"};
 const std::string control = "Scheme=interface control";
 
-/// Theorem 4.3 of LI. With a force, both schemes solve for the same unknown on a fixed mesh.
+/// Theorem 4.3 of LI. With a force that is no gradient, both schemes solve for the same unknown on
+/// a fixed mesh.
 TEST(InterfaceControl, TendsToTheConformingSolutionAtFirstOrderInThePenalty) {
   const Assignments tight{"Tolerance=1e-9"};
   for (const Assignments &problem :
        {kinked_line + tight,
-        kinked_plane + tight + Assignments{"Cells=2", "Degree=6", "Force=0.2; 0"},
-        kinked_cube + tight + Assignments{"Cells=2", "Degree=3", "Force=0.2; 0; 0"}}) {
+        kinked_plane + tight + Assignments{"Cells=2", "Degree=6", "Force=0.2*y; 0"},
+        kinked_cube + tight + Assignments{"Cells=2", "Degree=3", "Force=0.2*y; 0; 0"}}) {
     const Results conforming = by_scheme(problem);
     std::vector<double> gaps;
     std::vector<double> jumps;
