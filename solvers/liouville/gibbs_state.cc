@@ -373,6 +373,7 @@ void solve_gibbs_state(const MeanFieldModel &model, Results &results, Observer &
     if (!has_converged)
       continue;
     std::vector<bool> rough;
+    rough.reserve(problem.observables.averages.size());
     const Box searched = with_side(box, state->c_range(c_reach));
     for (const Average &average : problem.observables.averages)
       rough.push_back(!Features(average.formula, searched, 16).is_empty());

@@ -34,6 +34,7 @@ std::vector<Formula> outermost_units(const MeanFieldProblem &problem,
   std::vector<Formula> units;
   for (const bool is_high : {false, true}) {
     std::vector<Formula> arguments;
+    arguments.reserve(problem.n_unit_parameters());
     for (unsigned axis = 0; axis < problem.n_unit_parameters(); ++axis)
       arguments.push_back(Formula::variable(axis));
     if (inputs)

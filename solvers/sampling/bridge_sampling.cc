@@ -58,6 +58,7 @@ public:
     if (!x.allFinite())
       return {};
     std::vector<LogWeights> fits;
+    fits.reserve(least_variations.size());
     for (const double least_variation : least_variations)
       fits.push_back(weights(x, g, {}, 0, least_variation));
     if (x.rows() == 1 || x.rows() > most_correlated)

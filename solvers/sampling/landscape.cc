@@ -93,7 +93,7 @@ void Slope::operator()(const Columns &points, std::vector<double> &values,
 }
 
 std::vector<double> descend(const Slope &slope, const Box &domain, Point steps, Columns &points) {
-  constexpr double growth = 1.5;
+  static constexpr double growth = 1.5;
   // By then a step has changed a thousandfold to no avail.
   constexpr unsigned patience = 25;
   const std::size_t n = points[0].size();
@@ -213,7 +213,7 @@ std::vector<LowPoint> low_points(const Marginal &law, const Columns &bases, cons
   if (!law.is_log_concave)
     for (const Formula &inner :
          inner_functions(law.energy) | std::views::take(static_cast<std::size_t>(std::clamp<double>(
-                                           affordable / few, few / 2, most_inner_functions))))
+                                           affordable / few, few / 2.0, most_inner_functions))))
       for (const Formula &objective : {inner, -inner, Formula::apply(Operation::abs, {inner})})
         add_extremes(objective);
 
